@@ -1,0 +1,75 @@
+cmake_minimum_required(VERSION 3.16)
+project(tallymalloc VERSION 0.1.0 LANGUAGES C)
+
+option(TALLY_LIBUNWIND "Unwind with libunwind instead of the built-in unwinder" OFF)
+option(TALLY_WERROR "Treat warnings as errors" OFF)
+option(TALLY_TESTS "Build the tests and the benchmarks" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+add_compile_definitions(_GNU_SOURCE TALLY_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra $<$<BOOL:${TALLY_WERROR}>:-Werror>)
+
+# The library. The compiler must not turn our own code into calls to malloc or calloc, and
+# operator new needs unwind tables to let std::bad_alloc through.
+set(TALLY_LIBRARY_FLAGS -Wconversion -fvisibility=hidden -ftls-model=initial-exec
+    -fasynchronous-unwind-tables -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-realloc
+    -fno-builtin-free -fno-plt -g)
+set(TALLY_LIBC Threads::Threads m ${CMAKE_DL_LIBS})
+
+function(tally_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  target_compile_options(${name} PRIVATE ${TALLY_LIBRARY_FLAGS})
+  target_link_libraries(${name} PUBLIC ${TALLY_LIBC})
+endfunction()
+
+file(GLOB TALLY_ALLOC_SOURCES CONFIGURE_DEPENDS alloc/*.c)
+file(GLOB TALLY_PROF_SOURCES CONFIGURE_DEPENDS prof/*.c)
+tally_objects(alloc_objects ${TALLY_ALLOC_SOURCES})
+tally_objects(prof_objects ${TALLY_PROF_SOURCES} ${PROJECT_BINARY_DIR}/empty.c)
+file(WRITE ${PROJECT_BINARY_DIR}/empty.c "")
+
+add_library(tallymalloc SHARED)
+target_link_libraries(tallymalloc PRIVATE alloc_objects prof_objects)
+target_link_options(tallymalloc PRIVATE LINKER:-z,now,-z,nodelete,-z,defs,--as-needed,--build-id)
+
+# The command.
+file(GLOB TALLY_REPORT_SOURCES CONFIGURE_DEPENDS prof/report/*.c prof/mysql/*.c)
+file(GLOB TALLY_CLI_SOURCES CONFIGURE_DEPENDS prof/cli/*.c)
+file(GLOB TALLY_UDF_SOURCES CONFIGURE_DEPENDS prof/mysql/udf*.c)
+list(FILTER TALLY_REPORT_SOURCES EXCLUDE REGEX "/udf[^/]*$")
+if(TALLY_REPORT_SOURCES)
+  add_library(report STATIC ${TALLY_REPORT_SOURCES})
+  target_compile_options(report PRIVATE -Wconversion)
+  target_link_libraries(report PUBLIC ${TALLY_LIBC})
+endif()
+if(TALLY_CLI_SOURCES)
+  add_executable(tally ${TALLY_CLI_SOURCES})
+  target_compile_options(tally PRIVATE -Wconversion)
+  target_link_libraries(tally PRIVATE report)
+endif()
+
+# The SQL functions.
+if(TALLY_UDF_SOURCES)
+  add_library(tally_udf MODULE ${TALLY_UDF_SOURCES})
+  set_target_properties(tally_udf PROPERTIES PREFIX "")
+  target_compile_options(tally_udf PRIVATE -Wconversion -fvisibility=hidden)
+  target_link_libraries(tally_udf PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
+if(TALLY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+    add_subdirectory(bench)
+  endif()
+endif()

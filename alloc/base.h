@@ -1,0 +1,54 @@
+/* Words and arithmetic that every file of the library uses. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define HIDDEN __attribute__((visibility("hidden")))
+#define INLINE static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+#define CACHE_LINE 64
+
+/* Relaxed access to a field that other threads read or write without its lock. */
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
+#define ADD(field, amount) __atomic_add_fetch(&(field), (amount), __ATOMIC_RELAXED)
+#define SUBTRACT(field, amount) __atomic_sub_fetch(&(field), (amount), __ATOMIC_RELAXED)
+#define LOAD_ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define STORE_RELEASE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
+
+INLINE size_t size_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+INLINE size_t size_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+/* `unit` is a power of two in both of these. */
+INLINE size_t round_down(size_t value, size_t unit)
+{
+    return value & ~(unit - 1);
+}
+
+INLINE size_t round_up(size_t value, size_t unit)
+{
+    return round_down(value + unit - 1, unit);
+}
+
+/* The position of the highest set bit. `value` is not 0. */
+INLINE unsigned log2_floor(size_t value)
+{
+    return 63U ^ (unsigned)__builtin_clzll(value);
+}

@@ -1,0 +1,35 @@
+/* Memory for the library's own records. It lies in regions apart from the program's blocks, counts
+ * as metadata, and decays like any other memory once it is freed.
+ *
+ * A caller may hold any lock of its own: the locks taken here come last in the order, and the
+ * allocator takes care of them across fork. */
+#pragma once
+
+#include "alloc/list.h"
+#include "alloc/lock.h"
+
+/* Zeroed memory of any size, or NULL. It is aligned to 16 bytes, and to a cache line if `size` is
+ * a multiple of one. Pages of a large record cost nothing until they are written. Each size has one
+ * process-wide lock, so hot paths use a pool instead. */
+void *record_alloc(size_t size);
+/* `size` is what was asked for. NULL is ignored. */
+void record_free(void *record, size_t size);
+
+/* Records of one size, under the owner's lock. To set one up, zero it and set `size` to a multiple
+ * of 8, at most POOL_SIZE_MAX. It keeps at most one empty chunk. */
+struct pool {
+    size_t size;
+    struct list chunks; /* those with room */
+};
+
+#define POOL_SIZE_MAX (8 * KIB)
+
+/* A record with unspecified contents, or NULL. */
+void *pool_take(struct pool *pool);
+void pool_put(struct pool *pool, void *record);
+/* Releases the empty chunk, if there is one. */
+void pool_trim(struct pool *pool);
+
+/* For the allocator's core. */
+void records_trim(void);
+void records_visit_locks(lock_visitor *visit);
