@@ -1,0 +1,46 @@
+/* The sampled blocks that are live. A sample lies in the shard of its stack, under that shard's
+ * lock, so taking or retiring one needs a single lock and the stack's figures are always the sum of
+ * its samples. */
+#pragma once
+
+#include "prof/stacks.h"
+
+/* As the kernel's: 15 bytes of any value, and a 0. */
+#define THREAD_NAME_SIZE 16
+
+struct sample_facts {
+    const void *block; /* may be freed at any moment: never read it directly */
+    size_t size;       /* as requested */
+    double weight;     /* how many such blocks it stands for; 1 from OBSERVE_ALWAYS up */
+    uint64_t born_ms;  /* by os_now_ms */
+    int thread_id;     /* the kernel's */
+    char thread_name[THREAD_NAME_SIZE];
+};
+
+struct sample_view {
+    struct sample_facts facts;
+    struct estimate estimate; /* its share of its stack's `live` */
+    struct stack *stack;      /* see stack_trace and stack_hold */
+    uint64_t stack_id;
+};
+
+/* Called with no lock held. The view and its stack are valid until it returns. Returns false to
+ * end the walk. */
+typedef bool sample_visitor(const struct sample_view *view, void *context);
+
+/* Visits once each sample that is live throughout the call, in no useful order. Holds a lock for
+ * microseconds at a time, and needs 4 KiB of stack. Returns false if the visitor ended it or memory
+ * ran out. */
+bool samples_walk(sample_visitor *visit, void *context);
+
+struct sample;
+
+/* Records a block under its stack. Returns NULL if memory ran out. */
+struct sample *samples_add(const struct sample_facts *facts, const uintptr_t *frames,
+                           unsigned depth);
+/* Ends a sample. Returns the bytes that it stood for. */
+uint64_t samples_retire(struct sample *sample);
+
+/* Takes every live sample out of the profile, and zeroes the heap's totals and its peak. Mappings
+ * stay. Returns false if memory ran out. */
+bool samples_forget(void);
