@@ -1,0 +1,29 @@
+/* From a SOURCE on the command line to a profile with names, for every command that takes one. */
+#pragma once
+
+#include "prof/cli/command.h"
+#include "prof/report/json.h"
+
+/* Put these among a command's flags, and open_profile() honours them. */
+/* clang-format off */
+#define NAME_FLAGS                                                                       \
+    {"wrapper", 0, "PATTERN", "also look past functions like this, such as 'pool_*'"},   \
+    {"lines", 0, NULL, "add source files and lines (needs addr2line)"},                  \
+    {"full-names", 0, NULL, "keep parameters and template arguments"},                   \
+    {"binary", 0, "FILE", "a copy of the program or of a library, to read names from"},  \
+    {"debug-dir", 0, "FOLDER", "look for debug files here too"}
+#define FILTER_FLAGS                                                                     \
+    {"focus", 0, "REGEX", "keep only stacks with a function that matches"},              \
+    {"ignore", 0, "REGEX", "drop stacks with a function that matches"}
+/* clang-format on */
+
+/* Opens `source` with the parts in `wants` (see source.h), resolves its names and filters it.
+ * If it cannot, prints why and returns NULL. */
+struct profile *open_profile(const struct arguments *arguments, const char *source, unsigned wants);
+
+/* Shows the profile's caveats below a table, or as the array "notes" of a JSON object. */
+void print_caveats(const struct profile *profile);
+void json_caveats(struct json *json, const struct profile *profile);
+
+/* Writes the names of a stack's frames, innermost first, as an array. */
+void json_stack(struct json *json, const char *key, struct profile *profile, uint32_t stack);

@@ -1,0 +1,27 @@
+/* The formats that a profile can be written in. Each writer leaves out hidden sites, needs names
+ * to have been resolved, and leaves errors of the stream for its caller to find. */
+#pragma once
+
+#include "prof/report/profile.h"
+
+#include <stdio.h>
+
+/* All zeros writes live memory, heap and mappings together. */
+struct write_options {
+    bool total;     /* all that was ever allocated, in formats that hold one figure */
+    bool heap_only; /* leave the mappings out */
+};
+
+typedef bool profile_writer(struct profile *profile, const struct write_options *options, FILE *out,
+                            struct failure *failure);
+
+profile_writer write_heap;            /* jemalloc's heap_v2 */
+profile_writer write_heap_symbolized; /* the same, with the names inside */
+profile_writer write_pprof;           /* profile.proto, not compressed */
+profile_writer write_collapsed;
+profile_writer write_flamegraph;    /* SVG */
+profile_writer write_callgraph;     /* DOT */
+profile_writer write_callgraph_svg; /* through `dot`; fails if that is missing */
+
+/* The amount of a site that `options` asks for, or NULL if the site is left out or empty. */
+const struct amount *site_amount(const struct site *site, const struct write_options *options);
