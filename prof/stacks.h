@@ -44,6 +44,7 @@ struct stack_view {
     struct estimate total; /* allocated since the start or the last reset */
     struct estimate peak;  /* `live` as it was at the heap's peak: see heap_peak */
     uint64_t samples;      /* live samples behind `live`; 0 for mappings, which are exact */
+    uint64_t born_ms;      /* their mean time of birth, weighted by bytes; 0 if there is none */
 };
 
 /* Finds or adds a stack, and returns it held, or NULL if memory ran out. */
