@@ -1,0 +1,17 @@
+/* Finds the calling thread's return addresses. It keeps no state for the thread, never calls
+ * malloc or the loader, leaves errno alone, and gives a short stack where it cannot go on safely.
+ *
+ * The caller holds no lock of the library: the first frame seen in a module takes the modules'
+ * lock for a moment. */
+#pragma once
+
+#include "alloc/base.h"
+
+/* Stores at most `capacity` frames, innermost first, and returns how many. The first is always
+ * `caller`, a return address on this stack; the frames inside it are left out. `capacity` is not 0.
+ * modules.h says how a frame differs from a plain address. */
+unsigned unwind(const void *caller, uintptr_t *frames, unsigned capacity);
+
+/* Whether this is a signal handler that interrupted the library, which may then hold any lock.
+ * Takes no lock itself. */
+bool unwind_interrupted_library(void);
