@@ -1,0 +1,73 @@
+"""What differs between the servers: their programs, their flags, and how a datadir is made."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import paths
+from .programs import run
+
+# Small logs and no waiting for the disk. Whatever sizes the server's memory keeps its default.
+_STORAGE_FLAGS = ("--innodb-flush-log-at-trx-commit=0", "--loose-innodb-flush-method=nosync",
+                  "--innodb-use-native-aio=0", "--sync-binlog=0")
+_MYSQL_FLAGS = (*_STORAGE_FLAGS, "--innodb-redo-log-capacity=32M", "--loose-mysqlx=OFF",
+                "--auto-generate-certs=OFF", "--tls-version=", "--admin-tls-version=")
+_MARIADB_FLAGS = (*_STORAGE_FLAGS, "--innodb-log-file-size=32M", "--debug-no-sync")
+
+
+@dataclass(frozen=True)
+class Installation:
+    """One installed server. `flags` are those that its template datadir was made with."""
+
+    kind: str
+    home: Path
+    binary: Path
+    flags: tuple[str, ...]
+
+    @staticmethod
+    def find(kind: str) -> Installation:
+        """`kind` is "mysql", "mysql84" or "mariadb"."""
+        if kind == "mariadb":
+            binary = paths.tool("mariadbd")
+            return Installation(kind, binary.parents[1], binary, _MARIADB_FLAGS)
+        home = paths.mysql_home(kind)
+        folder = "bin" if (home / "bin/mysqld").exists() else "sbin"
+        return Installation(kind, home, home / folder / "mysqld", _MYSQL_FLAGS)
+
+    @property
+    def client(self) -> Path:
+        return paths.tool("mariadb" if self.kind == "mariadb" else "mysql", self.home)
+
+    @property
+    def launcher(self) -> Path:
+        return paths.tool("mariadbd-safe" if self.kind == "mariadb" else "mysqld_safe", self.home)
+
+    def template(self) -> Path:
+        """A datadir to copy. It is made on glibc, once for all processes, and never changed."""
+        status = self.binary.stat()
+        key = repr((self, status.st_size, status.st_mtime_ns)).encode()
+        template = paths.CACHE / "templates" / f"{self.kind}-{hashlib.sha256(key).hexdigest()[:12]}"
+        template.parent.mkdir(parents=True, exist_ok=True)
+        with open(template.with_suffix(".lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not template.exists():
+                draft = template.with_suffix(".draft")
+                shutil.rmtree(draft, ignore_errors=True)
+                self._initialise(draft)
+                draft.rename(template)
+        return template
+
+    def _initialise(self, datadir: Path) -> None:
+        flags = ["--no-defaults", f"--basedir={self.home}", f"--datadir={datadir}", *self.flags]
+        if os.geteuid() == 0:
+            flags.append("--user=root")
+        if self.kind == "mariadb":
+            run([paths.tool("mariadb-install-db"), *flags, "--skip-test-db", "--skip-name-resolve",
+                 "--auth-root-authentication-method=normal"], preload=None)
+        else:
+            run([self.binary, *flags, "--initialize-insecure"], preload=None)
