@@ -42,7 +42,7 @@ def _existing(path: Path) -> Path:
 def tool(name: str, home: Path = CACHE) -> Path:
     """An outside program, such as "jeprof" or Go's "pprof". Those under `home` come first."""
     folders = [home, home / "bin", home / "sbin", CACHE / "mariadb/usr/bin",
-               os.environ.get("PATH", os.defpath), "/usr/sbin"]
+               CACHE / "prometheus/usr/bin", os.environ.get("PATH", os.defpath), "/usr/sbin"]
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if found is None:
         raise _missing(name)
