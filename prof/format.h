@@ -52,6 +52,10 @@ enum format_type {
     FORMAT_NAME = 28,
 
     /* The history: 64 to 95. */
+    FORMAT_HISTORY = 64,
+    FORMAT_CHANGES = 65,
+    FORMAT_POINT = 66,
+    FORMAT_EXTENT = 67,
 
     /* The residency audit: 96 to 127. */
 };
