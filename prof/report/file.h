@@ -6,3 +6,6 @@
 /* Appends the contents of `path`, which may be a pipe or a file in /proc, to `contents`.
  * Fails, naming the file, if it cannot be read or holds more than `limit` bytes. */
 bool file_read(const char *path, size_t limit, struct buffer *contents, struct failure *failure);
+
+/* The same for the rest of an open file. Returns 0 or an errno value, EFBIG for the limit. */
+int file_read_descriptor(int descriptor, size_t limit, struct buffer *contents);

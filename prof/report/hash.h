@@ -20,4 +20,8 @@ uint32_t hash_find(const struct hash *hash, const void *key, size_t size);
  * array's count, and push an item when that is what comes back. */
 uint32_t hash_intern(struct hash *hash, const void *key, size_t size, size_t fresh);
 
+/* The same, with `*value` as the fresh value and then the result. Returns the map's own copy of the
+ * key, which is aligned for any integer and never moves. */
+const void *hash_intern_key(struct hash *hash, const void *key, size_t size, uint32_t *value);
+
 void hash_release(struct hash *hash);
