@@ -10,8 +10,7 @@
 #include "alloc/lock.h"
 #include "alloc/text.h"
 
-/* Prints "tallymalloc: MESSAGE" and keeps it, because launchers throw early stderr away. Aborts
- * under the option `abort`. */
+/* Prints "tallymalloc: MESSAGE" and keeps it, because launchers throw early stderr away. */
 void log_warn(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Prints "tallymalloc: MESSAGE" and aborts. Takes no lock. */
 _Noreturn void log_fatal(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((cold));

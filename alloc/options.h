@@ -29,7 +29,7 @@ struct options {
     enum thp thp;
 
     /* Messages. */
-    bool abort, abort_conf, confirm_conf;
+    bool abort_conf, confirm_conf;
     bool stats_print;
     char stats_print_opts[OPTION_WORD_SIZE];
 
