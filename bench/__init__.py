@@ -1,0 +1,1 @@
+"""The benchmarks: a driver, and the suites that it runs."""

@@ -1,0 +1,1 @@
+"""What every suite shares: arms, statistics, results and their presentation."""
