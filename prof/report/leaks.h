@@ -1,0 +1,30 @@
+/* Finds the sites of a history that grow steadily and whose blocks grow old. */
+#pragma once
+
+#include "prof/report/growth.h"
+#include "prof/report/timeline.h"
+
+/* An owner that leaks. Its stacks are judged together and one by one. */
+struct suspect {
+    const char *function;
+    enum site_kind kind;
+    uint32_t site;       /* the one that grew most */
+    uint32_t site_count; /* that the figures cover */
+    struct amount live;
+    struct growth growth;
+    double hours_to_limit; /* if it alone goes on growing; negative if the limit is unknown */
+};
+
+struct leaks {
+    uint64_t intervals;             /* that the history covers */
+    uint64_t intervals_needed;      /* for a verdict */
+    bool has_verdict;               /* false if the history is too short or sampling is off */
+    bool sampling_off;              /* at the last point */
+    ARRAY(struct suspect) suspects; /* fastest first */
+    double bytes_per_hour;          /* of all suspects */
+    double hours_to_limit;          /* at that rate; negative if unknown or there is no suspect */
+};
+
+/* Judges the visible sites of a profile that has a timeline and names. Release the result with
+ * free(leaks->suspects.items). */
+void leaks_find(struct profile *profile, struct leaks *leaks);
