@@ -128,6 +128,14 @@ void format_put_signed(struct format_writer *writer, int64_t number)
     format_put(writer, number < 0 ? ~doubled : doubled);
 }
 
+/* Round figures end in zero bytes, which cost nothing once they come first. */
+void format_put_real(struct format_writer *writer, double real)
+{
+    uint64_t bits;
+    memcpy(&bits, &real, sizeof bits);
+    format_put(writer, __builtin_bswap64(bits));
+}
+
 void format_put_bytes(struct format_writer *writer, const void *bytes, size_t size)
 {
     format_put(writer, size);
@@ -207,6 +215,17 @@ int64_t format_get_signed(struct format_record *record)
 {
     uint64_t number = format_get(record);
     return (int64_t)(number & 1 ? ~(number >> 1) : number >> 1);
+}
+
+double format_get_real(struct format_record *record)
+{
+    uint64_t bits = __builtin_bswap64(format_get(record));
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    if (__builtin_isfinite(real))
+        return real;
+    give_up(record);
+    return 0;
 }
 
 const char *format_get_bytes(struct format_record *record, size_t *size)

@@ -3,7 +3,8 @@
  *
  *     stream   magic[8]  major:u16  minor:u16  record...
  *     record   type:u16  length:u16  fields[length]  crc32:u32
- *     field    a number (LEB128), a signed number (zigzag), or text (a length and its bytes)
+ *     field    a number (LEB128), a signed number (zigzag), a real (a double, as a number with its
+ *              bytes reversed), or text (a length and its bytes)
  *
  * Fixed-size integers are little-endian, and the checksum covers type, length and fields. A reader
  * skips types that it does not know and fields past those that it knows, and reads missing fields
@@ -83,6 +84,7 @@ void format_put_header(struct format_writer *writer);
 void format_begin(struct format_writer *writer, enum format_type type);
 void format_put(struct format_writer *writer, uint64_t number);
 void format_put_signed(struct format_writer *writer, int64_t number);
+void format_put_real(struct format_writer *writer, double real);
 void format_put_bytes(struct format_writer *writer, const void *bytes, size_t size);
 /* NULL is written as empty text. */
 void format_put_text(struct format_writer *writer, const char *text);
@@ -117,6 +119,8 @@ enum format_status format_read(const void *bytes, size_t size, size_t *offset,
 /* Each takes the next field, or gives zero or empty text when there is none. */
 uint64_t format_get(struct format_record *record);
 int64_t format_get_signed(struct format_record *record);
+/* One that is not finite makes the record malformed. */
+double format_get_real(struct format_record *record);
 /* Points into the record. The bytes are not terminated. */
 const char *format_get_bytes(struct format_record *record, size_t *size);
 /* Copies and terminates the text. Returns false if it had to be cut or holds a zero byte. */

@@ -1,0 +1,116 @@
+/* Private descriptor tables, and care for descriptors in a shared one. No locks. */
+#include "prof/descriptors.h"
+
+#include "alloc/os.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+/* Linux 5.9. The number is the same on every architecture, and older headers lack both. */
+#define CALL_CLOSE_RANGE 436
+#define RANGE_UNSHARE 2
+
+#define STANDARD_STREAMS 3
+/* Above what shells and scripts pick by hand, and below the usual limit of 1,024. */
+#define SHARED_NUMBER_LEAST 768
+/* The kernel's default ceiling on the size of a table. */
+#define TABLE_SIZE_MAX (1 << 20)
+
+static __thread bool table_is_private;
+
+/* A bound on the numbers in use. The program may have lowered its limit after opening them, so the
+ * limit serves only where /proc is missing. */
+static long table_size(void)
+{
+    static const char key[] = "\nFDSize:";
+    char status[1024];
+    descriptors_read_file("/proc/thread-self/status", status, sizeof status);
+    const char *found = __builtin_strstr(status, key);
+    if (found)
+        return strtol(found + sizeof key - 1, NULL, 10);
+    struct rlimit limit = {TABLE_SIZE_MAX, TABLE_SIZE_MAX};
+    OS_CALL(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
+    return (long)size_min(limit.rlim_max, TABLE_SIZE_MAX);
+}
+
+/* File locks belong to the table that took them, so closing the copies releases none. */
+static bool unshare_and_close(void)
+{
+    if (OS_CALL(SYS_unshare, CLONE_FILES) != 0)
+        return false;
+    OS_CALL(SYS_close, 0); /* makes room to read the size */
+    for (long number = table_size(); number-- > 1;)
+        OS_CALL(SYS_close, number);
+    return true;
+}
+
+bool descriptors_make_private(void)
+{
+    if (OS_CALL(CALL_CLOSE_RANGE, 0, ~0U, RANGE_UNSHARE) != 0 && !unshare_and_close())
+        return false;
+    /* Whatever this thread writes to stderr must not land in a file or socket of ours. Writing to
+     * an unconnected socket fails without a signal. */
+    for (int i = 0; i < STANDARD_STREAMS; i++)
+        OS_CALL(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    table_is_private = true;
+    return true;
+}
+
+static long move_up(long number)
+{
+    long moved = OS_CALL(SYS_fcntl, number, F_DUPFD_CLOEXEC, SHARED_NUMBER_LEAST);
+    if (moved < 0)
+        moved = OS_CALL(SYS_fcntl, number, F_DUPFD_CLOEXEC, STANDARD_STREAMS);
+    OS_CALL(SYS_close, number);
+    return moved;
+}
+
+struct descriptor descriptor_adopt(long number)
+{
+    if (number >= 0 && !table_is_private)
+        number = move_up(number);
+    if (number < 0)
+        return (struct descriptor){.number = -1};
+    struct stat status;
+    if (OS_CALL(SYS_fstat, number, &status) != 0) {
+        OS_CALL(SYS_close, number);
+        return (struct descriptor){.number = -1};
+    }
+    return (struct descriptor){(int)number, status.st_dev, status.st_ino};
+}
+
+bool descriptor_check(struct descriptor *descriptor)
+{
+    if (descriptor->number < 0 || table_is_private)
+        return descriptor->number >= 0;
+    struct stat status;
+    if (OS_CALL(SYS_fstat, descriptor->number, &status) != 0 ||
+        status.st_dev != descriptor->device || status.st_ino != descriptor->inode)
+        descriptor->number = -1;
+    return descriptor->number >= 0;
+}
+
+void descriptor_close(struct descriptor *descriptor)
+{
+    if (descriptor_check(descriptor))
+        OS_CALL(SYS_close, descriptor->number);
+    descriptor->number = -1;
+}
+
+bool descriptors_read_file(const char *path, char *text, size_t capacity)
+{
+    text[0] = '\0';
+    long file = OS_CALL(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    long size = OS_CALL(SYS_read, file, text, capacity - 1);
+    OS_CALL(SYS_close, file);
+    if (size < 0)
+        return false;
+    text[size] = '\0';
+    return true;
+}
