@@ -8,6 +8,9 @@
 
 #include "alloc/observer.h"
 
+/* The room for a name that a thread gives itself. A longer one is cut. */
+#define GIVEN_NAME_SIZE 128
+
 /* What the profile cannot know. Times are by os_now_ms. */
 struct sampler_status {
     bool enabled;           /* the option `prof`; without it nothing is ever sampled */
@@ -46,6 +49,10 @@ bool sampler_thread_active(const struct observed_thread *thread);
 void sampler_set_thread_active(struct observed_thread *thread, bool active);
 const char *sampler_thread_name(const struct observed_thread *thread);
 void sampler_set_thread_name(struct observed_thread *thread, const char *name);
+
+/* Has `listener` told, inside malloc or free but with no lock held, of the bytes that each sample
+ * stands for as it comes (positive) and goes (negative). There is one listener. */
+void sampler_listen(void (*listener)(int64_t bytes));
 
 /* The observer's hooks. */
 void sampler_start(void);

@@ -37,6 +37,12 @@ struct stack_trace {
     const uintptr_t *frames; /* return addresses, innermost first, none of them ours */
 };
 
+/* The heap blocks that were allocated since stacks_open_window, or else since the start. */
+struct window {
+    uint64_t live_bytes, total_bytes;
+    double live_count, total_count;
+};
+
 struct stack_view {
     struct stack *stack; /* NULL for a remainder */
     struct stack_trace trace;
@@ -45,6 +51,7 @@ struct stack_view {
     struct estimate peak;  /* `live` as it was at the heap's peak: see heap_peak */
     uint64_t samples;      /* live samples behind `live`; 0 for mappings, which are exact */
     uint64_t born_ms;      /* their mean time of birth, weighted by bytes; 0 if there is none */
+    struct window window;
 };
 
 /* Finds or adds a stack, and returns it held, or NULL if memory ran out. */
@@ -63,9 +70,12 @@ void stack_adjust(struct stack *stack, int64_t bytes, int64_t count);
 typedef bool stack_visitor(const struct stack_view *view, void *context);
 
 /* Visits once each stack that exists throughout the call, those with nothing live too, and then
- * each remainder that is not empty. Holds a lock for microseconds at a time, and needs 3 KiB of
+ * each remainder that is not empty. Holds a lock for microseconds at a time, and needs 4 KiB of
  * stack. Returns false if the visitor ended it. */
 bool stacks_walk(stack_visitor *visit, void *context);
+
+/* Starts every stack's window afresh. The other figures are not disturbed. */
+void stacks_open_window(void);
 
 /* The heap's peak is marked whenever the live estimate passes the last mark by 0.4%. Each stack
  * saves its figures when it first changes after a mark, so however short the spike, a later walk
@@ -82,7 +92,7 @@ struct heap_peak stacks_peak(void);
  * not wait. There is one such hook, set at start-up. */
 void stacks_on_peak(void (*notify)(void));
 
-/* The sum of `live.bytes` over the heap's stacks, to within 0.8%. One load. */
+/* The sum of `live.bytes` over the heap's stacks, to within 0.4%. One load. */
 uint64_t stacks_live_bytes(void);
 
 struct stacks_usage {

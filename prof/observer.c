@@ -1,0 +1,67 @@
+/* Plugs the profiler into the allocator. Each part of prof/ has its lines here. */
+#include "alloc/observer.h"
+
+#include "prof/modules.h"
+#include "prof/sampler.h"
+#include "prof/stacks.h"
+
+static void start(void)
+{
+    modules_start();
+    sampler_start();
+}
+
+static void construct(void)
+{
+}
+
+static void destruct(void)
+{
+}
+
+static void thread_end(struct observed_thread *thread)
+{
+    (void)thread;
+}
+
+static void threads_start(void)
+{
+}
+
+static void threads_stop(void)
+{
+}
+
+/* In locking order: whoever calls into the stacks with a lock held comes before them. */
+static void visit_locks(lock_visitor *visit)
+{
+    sampler_visit_locks(visit);
+    stacks_visit_locks(visit);
+    modules_visit_locks(visit);
+}
+
+static void fork_child(void)
+{
+    sampler_fork_child();
+    stacks_fork_child();
+}
+
+static const struct ctl_table *const names[] = {
+    NULL,
+};
+
+const struct observer observer = {
+    .start = start,
+    .construct = construct,
+    .destruct = destruct,
+    .thread_start = sampler_thread_start,
+    .thread_end = thread_end,
+    .offer = sampler_offer,
+    .sample = sampler_sample,
+    .retire = sampler_retire,
+    .threads_start = threads_start,
+    .threads_stop = threads_stop,
+    .visit_locks = visit_locks,
+    .fork_child = fork_child,
+    .names = names,
+};

@@ -1,0 +1,427 @@
+/* Interning, evicting and walking stacks. shard.h has the representation and the lock. */
+#include "prof/stacks.h"
+
+#include "alloc/options.h"
+#include "prof/shard.h"
+#include "prof/watermark.h"
+
+#include <string.h>
+
+/* Idle stacks that a shard keeps: about 3 MiB in all at a server's depths, and several times what
+ * a server under load comes back to. Whoever asks for prof_accum wants more of the past. */
+#define IDLE_LIMIT 128
+#define IDLE_LIMIT_ACCUM 1024
+/* An idle stack that held this share of the peak is spared. Such stacks fill half the limit at
+ * most. */
+#define NOTABLE_SHIFT 12
+/* Candidates that one release looks at: more than it adds, so that a backlog drains. */
+#define EVICTION_TRIES 4
+
+#define TABLE_FIRST_SIZE 32
+/* Old buckets emptied with each new stack: a doubling ends long before the next is due. */
+#define TABLE_MOVES 2
+
+/* 2^64 over the golden ratio: odd, and with no pattern in its bits. */
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15U
+
+struct shard shards[SHARD_COUNT];
+uint64_t shards_window_serial;
+
+uint64_t stack_hash(enum stack_kind kind, const uintptr_t *frames, unsigned depth)
+{
+    /* The multiplications do not depend on each other, so they overlap. */
+    uint64_t hash = kind;
+    for (unsigned i = 0; i < depth; i++)
+        hash = (hash << 23 | hash >> 41) + frames[i] * HASH_MULTIPLIER;
+    hash = (hash ^ hash >> 32) * HASH_MULTIPLIER;
+    return hash ^ hash >> 32;
+}
+
+static size_t stack_size(size_t depth)
+{
+    return sizeof(struct stack) + depth * sizeof(uintptr_t);
+}
+
+static size_t buckets_size(size_t count)
+{
+    return count * sizeof(struct stack *);
+}
+
+static struct stack **table_bucket(const struct stack_table *table, uint64_t hash)
+{
+    size_t old_index = hash & (table->size / 2 - 1);
+    if (table->old_buckets && old_index >= table->moved)
+        return &table->old_buckets[old_index];
+    return &table->buckets[hash & (table->size - 1)];
+}
+
+static void table_insert(struct stack_table *table, struct stack *stack)
+{
+    struct stack **bucket = table_bucket(table, stack->hash);
+    stack->next_in_bucket = *bucket;
+    *bucket = stack;
+}
+
+static void table_remove(struct stack_table *table, struct stack *stack)
+{
+    struct stack **place = table_bucket(table, stack->hash);
+    while (*place != stack)
+        place = &(*place)->next_in_bucket;
+    *place = stack->next_in_bucket;
+}
+
+static struct stack *table_find(const struct stack_table *table, uint64_t hash,
+                                enum stack_kind kind, const uintptr_t *frames, unsigned depth)
+{
+    struct stack *stack = table->size ? *table_bucket(table, hash) : NULL;
+    while (stack && (stack->hash != hash || stack->depth != depth || stack->kind != kind ||
+                     memcmp(stack->frames, frames, depth * sizeof *frames) != 0))
+        stack = stack->next_in_bucket;
+    return stack;
+}
+
+static void table_move_bucket(struct stack_table *table)
+{
+    struct stack *next = table->old_buckets[table->moved++];
+    while (next) {
+        struct stack *stack = next;
+        next = stack->next_in_bucket;
+        table_insert(table, stack);
+    }
+    if (table->moved == table->size / 2) {
+        record_free((void *)table->old_buckets, buckets_size(table->size / 2));
+        table->old_buckets = NULL;
+    }
+}
+
+/* Makes room for one more than `count` stacks. A table that cannot grow gets longer chains, so this
+ * fails only if there is no table at all. */
+static bool table_prepare(struct stack_table *table, uint64_t count)
+{
+    for (unsigned i = 0; i < TABLE_MOVES && table->old_buckets; i++)
+        table_move_bucket(table);
+    if (count < table->size || table->old_buckets)
+        return true;
+    size_t size = size_max(table->size * 2, TABLE_FIRST_SIZE);
+    struct stack **buckets = (struct stack **)record_alloc(buckets_size(size));
+    if (buckets)
+        *table = (struct stack_table){buckets, table->buckets, size, 0};
+    return table->size != 0;
+}
+
+static struct stack *shard_add(struct shard *shard, uint64_t hash, enum stack_kind kind,
+                               const uintptr_t *frames, unsigned depth)
+{
+    if (!shard->remainders[kind])
+        shard->remainders[kind] = record_alloc(stack_size(0));
+    if (!shard->remainders[kind] || !table_prepare(&shard->table, shard->stack_count))
+        return NULL;
+    struct stack *stack = record_alloc(stack_size(depth));
+    if (!stack)
+        return NULL;
+    stack->hash = hash;
+    stack->holds = 1;
+    stack->id = ++shard->added << SHARD_BITS | (uint64_t)(shard - shards);
+    stack->kind = (uint16_t)kind;
+    stack->depth = (uint16_t)depth;
+    memcpy(stack->frames, frames, depth * sizeof *frames);
+    table_insert(&shard->table, stack);
+    list_prepend(&shard->stacks, &stack->link);
+    shard->stack_count++;
+    shard->frame_count += depth;
+    return stack;
+}
+
+static void shard_hold(struct shard *shard, struct stack *stack)
+{
+    if (stack->holds++ == 0) {
+        list_remove(&shard->idle, &stack->idle_link);
+        shard->idle_count--;
+    }
+}
+
+struct stack *shard_intern(struct shard *shard, uint64_t hash, enum stack_kind kind,
+                           const uintptr_t *frames, unsigned depth)
+{
+    struct stack *stack = table_find(&shard->table, hash, kind, frames, depth);
+    if (!stack)
+        return shard_add(shard, hash, kind, frames, depth);
+    shard_hold(shard, stack);
+    return stack;
+}
+
+void stack_catch_up(struct stack *stack)
+{
+    uint64_t mark = LOAD(watermark_serial);
+    if (stack->peak_serial != mark) {
+        stack->peak_serial = mark;
+        stack->peak = sums_to_estimate(&stack->live);
+    }
+    uint64_t window = LOAD(shards_window_serial);
+    if (UNLIKELY(stack->window_serial != window)) {
+        stack->window_serial = window;
+        stack->window_bytes = stack->window_weight = stack->window_total_bytes = 0;
+        stack->window_total_count = 0;
+    }
+}
+
+/* A remainder has nothing live, so catching up empties its peak at each new mark, as it should. */
+static void evict(struct shard *shard, struct stack *stack)
+{
+    struct stack *remainder = shard->remainders[stack->kind];
+    stack_catch_up(remainder);
+    estimate_add(&remainder->total, stack->total);
+    if (stack->peak_serial == remainder->peak_serial)
+        estimate_add(&remainder->peak, stack->peak);
+    remainder->window_total_bytes += stack->window_total_bytes;
+    remainder->window_total_count += stack->window_total_count;
+
+    table_remove(&shard->table, stack);
+    list_remove(&shard->stacks, &stack->link);
+    shard->idle_count--;
+    shard->stack_count--;
+    shard->frame_count -= stack->depth;
+    record_free(stack, stack_size(stack->depth));
+}
+
+static uint64_t idle_limit(const struct shard *shard)
+{
+    /* A stack evicted ahead of a walk would be missing from its totals, so eviction waits for the
+     * walk. It does not wait for ever, because a walk may be held up by a slow reader. */
+    uint64_t limit = options.prof_accum ? IDLE_LIMIT_ACCUM : IDLE_LIMIT;
+    return shard->walks ? 2 * limit : limit;
+}
+
+static NOINLINE void evict_some(struct shard *shard)
+{
+    uint64_t notable = stacks_peak().bytes >> NOTABLE_SHIFT;
+    for (unsigned i = 0; i < EVICTION_TRIES && shard->idle_count > idle_limit(shard); i++) {
+        struct stack *stack = LIST_ITEM(shard->idle.first, struct stack, idle_link);
+        list_remove(&shard->idle, &stack->idle_link);
+        stack_catch_up(stack);
+        if (stack->visitors || (stack->kind == STACK_HEAP && stack->peak.bytes > notable))
+            list_append(&shard->idle, &stack->idle_link);
+        else
+            evict(shard, stack);
+    }
+}
+
+void shard_release(struct shard *shard, struct stack *stack)
+{
+    if (--stack->holds)
+        return;
+    list_append(&shard->idle, &stack->idle_link);
+    if (++shard->idle_count > IDLE_LIMIT)
+        evict_some(shard);
+}
+
+struct stack *stacks_intern(enum stack_kind kind, const uintptr_t *frames, unsigned depth)
+{
+    uint64_t hash = stack_hash(kind, frames, depth);
+    struct shard *shard = shard_of(hash);
+    lock_acquire(&shard->lock);
+    struct stack *stack = shard_intern(shard, hash, kind, frames, depth);
+    lock_release(&shard->lock);
+    return stack;
+}
+
+void stack_hold(struct stack *stack)
+{
+    struct shard *shard = shard_of(stack->hash);
+    lock_acquire(&shard->lock);
+    shard_hold(shard, stack);
+    lock_release(&shard->lock);
+}
+
+void stack_release(struct stack *stack)
+{
+    struct shard *shard = shard_of(stack->hash);
+    lock_acquire(&shard->lock);
+    shard_release(shard, stack);
+    lock_release(&shard->lock);
+}
+
+struct stack_trace stack_trace(const struct stack *stack)
+{
+    return (struct stack_trace){stack->id, stack->kind, stack->depth, stack->frames};
+}
+
+void stack_adjust(struct stack *stack, int64_t bytes, int64_t count)
+{
+    struct shard *shard = shard_of(stack->hash);
+    lock_acquire(&shard->lock);
+    stack_catch_up(stack);
+    stack->live.bytes += (uint64_t)bytes;
+    stack->live.weight += (uint64_t)count * WEIGHT_ONE;
+    stack->total.bytes += bytes > 0 ? (uint64_t)bytes : 0;
+    stack->total.count += count > 0 ? (double)count : 0;
+    lock_release(&shard->lock);
+}
+
+void stacks_open_window(void)
+{
+    ADD(shards_window_serial, 1);
+}
+
+static struct stack_view view_of(struct stack *stack)
+{
+    stack_catch_up(stack);
+    return (struct stack_view){
+        .stack = stack,
+        .trace = stack_trace(stack),
+        .live = sums_to_estimate(&stack->live),
+        .total = stack->total,
+        .peak = stack->peak,
+        .samples = stack->samples,
+        .born_ms = stack->live.bytes ? (uint64_t)(stack->births / stack->live.bytes) : 0,
+        .window = {stack->window_bytes, stack->window_total_bytes,
+                   weight_to_count(stack->window_weight), stack->window_total_count},
+    };
+}
+
+static void add_remainders(struct shard *shard, struct stack_view *sums)
+{
+    for (unsigned kind = 0; kind < STACK_KIND_COUNT; kind++) {
+        if (!shard->remainders[kind])
+            continue;
+        struct stack_view view = view_of(shard->remainders[kind]);
+        estimate_add(&sums[kind].total, view.total);
+        estimate_add(&sums[kind].peak, view.peak);
+        sums[kind].window.total_bytes += view.window.total_bytes;
+        sums[kind].window.total_count += view.window.total_count;
+    }
+}
+
+static bool walk_shard(struct shard *shard, stack_visitor *visit, void *context,
+                       struct stack_view *remainders)
+{
+    struct stack_view views[WALK_BATCH];
+    bool going = true;
+    lock_acquire(&shard->lock);
+    shard->walks++;
+    add_remainders(shard, remainders);
+    for (struct link *link = shard->stacks.first; link && going;) {
+        size_t count = 0;
+        for (; link && count < WALK_BATCH; link = link->next) {
+            views[count] = view_of(LIST_ITEM(link, struct stack, link));
+            views[count++].stack->visitors++;
+        }
+        shard_yield(shard);
+        for (size_t i = 0; i < count && going; i++)
+            going = visit(&views[i], context);
+        lock_acquire(&shard->lock);
+        link = views[count - 1].stack->link.next;
+        for (size_t i = 0; i < count; i++)
+            views[i].stack->visitors--;
+    }
+    /* A visitor that forked finds the count cleared in the child. */
+    shard->walks -= shard->walks > 0;
+    lock_release(&shard->lock);
+    return going;
+}
+
+bool stacks_walk(stack_visitor *visit, void *context)
+{
+    struct stack_view remainders[STACK_KIND_COUNT] = {0};
+    for (unsigned i = 0; i < SHARD_COUNT; i++)
+        if (!walk_shard(&shards[i], visit, context, remainders))
+            return false;
+    for (unsigned kind = 0; kind < STACK_KIND_COUNT; kind++) {
+        struct stack_view *view = &remainders[kind];
+        view->trace = (struct stack_trace){.id = STACK_ID_REMAINDER(kind), .kind = kind};
+        if ((view->total.count > 0 || view->peak.count > 0) && !visit(view, context))
+            return false;
+    }
+    return true;
+}
+
+static void restart_total(struct shard *shard, struct stack *stack)
+{
+    lock_acquire(&shard->lock);
+    stack->total = sums_to_estimate(&stack->live);
+    stack->window_total_bytes = stack->window_bytes;
+    stack->window_total_count = weight_to_count(stack->window_weight);
+    lock_release(&shard->lock);
+}
+
+static bool restart_visited(const struct stack_view *view, void *context)
+{
+    (void)context;
+    if (view->stack && view->trace.kind == STACK_HEAP)
+        restart_total(shard_of(view->stack->hash), view->stack);
+    return true;
+}
+
+void stacks_restart_totals(void)
+{
+    stacks_walk(restart_visited, NULL);
+    for (struct shard *shard = shards; shard < shards + SHARD_COUNT; shard++) {
+        lock_acquire(&shard->lock);
+        struct stack *remainder = shard->remainders[STACK_HEAP];
+        lock_release(&shard->lock);
+        if (remainder)
+            restart_total(shard, remainder);
+    }
+}
+
+struct stacks_usage stacks_usage(void)
+{
+    struct stacks_usage usage = {0};
+    for (struct shard *shard = shards; shard < shards + SHARD_COUNT; shard++) {
+        lock_acquire(&shard->lock);
+        usage.stacks += shard->stack_count;
+        usage.samples += shard->sample_count;
+        usage.evicted += shard->added - shard->stack_count;
+        usage.bytes += shard->frame_count * sizeof(uintptr_t) + buckets_size(shard->table.size);
+        lock_release(&shard->lock);
+    }
+    usage.bytes += usage.stacks * stack_size(0) + usage.samples * sizeof(struct sample);
+    return usage;
+}
+
+static bool check_stacks(struct shard *shard)
+{
+    uint64_t count = 0, idle = 0, frames = 0, listed_idle = 0;
+    for (struct link *link = shard->stacks.first; link; link = link->next) {
+        struct stack *stack = LIST_ITEM(link, struct stack, link);
+        bool empty = !stack->live.bytes && !stack->live.weight && !stack->live.variance;
+        if (shard_of(stack->hash) != shard || stack->holds < stack->samples ||
+            (!stack->holds && !empty) ||
+            table_find(&shard->table, stack->hash, stack->kind, stack->frames, stack->depth) !=
+                stack)
+            return false;
+        count++;
+        idle += !stack->holds;
+        frames += stack->depth;
+    }
+    for (struct link *link = shard->idle.first; link; link = link->next, listed_idle++)
+        if (LIST_ITEM(link, struct stack, idle_link)->holds)
+            return false;
+    return count == shard->stack_count && frames == shard->frame_count &&
+           idle == shard->idle_count && idle == listed_idle;
+}
+
+bool stacks_check(void)
+{
+    bool good = true;
+    for (struct shard *shard = shards; shard < shards + SHARD_COUNT; shard++) {
+        lock_acquire(&shard->lock);
+        good = good && check_stacks(shard) && shard_check_samples(shard);
+        lock_release(&shard->lock);
+    }
+    return good;
+}
+
+void stacks_visit_locks(lock_visitor *visit)
+{
+    for (unsigned i = 0; i < SHARD_COUNT; i++)
+        visit(&shards[i].lock);
+}
+
+/* The few stacks that a vanished walk was looking at are never evicted, which does no harm. */
+void stacks_fork_child(void)
+{
+    for (unsigned i = 0; i < SHARD_COUNT; i++)
+        if (shards[i].walks)
+            shards[i].walks = 0;
+}
