@@ -1,8 +1,8 @@
 /* The control tree: every name that can be read, set or fired. mallctl reaches it with binary
  * values; the socket and the SQL functions reach it with text.
  *
- * The tables are constant and are searched without a lock. A handler is called with no lock held,
- * on any thread, and does its own locking. */
+ * The tables are constant and are searched without a lock. A handler is called on any thread, with
+ * no lock held unless it is CTL_SNAPSHOT, and does its own locking. */
 #pragma once
 
 #include "alloc/lock.h"
@@ -30,7 +30,8 @@ enum ctl_flag {
     CTL_PUBLIC = 1 << 2,
     /* `write` is called even when no value is given, as for prof.dump and prof.reset. */
     CTL_FIRES = 1 << 3,
-    /* The value comes from the snapshot that `epoch` refreshes. */
+    /* `read` takes the value from `stats`, which for mallctl is the snapshot that `epoch`
+     * refreshes. That is locked meanwhile, so such a handler takes no lock of its own. */
     CTL_SNAPSHOT = 1 << 4,
     /* Reading does something, so the name is read only when asked for by itself. */
     CTL_READ_ACTS = 1 << 5,
@@ -38,10 +39,13 @@ enum ctl_flag {
     CTL_MILLISECONDS = 1 << 6
 };
 
+struct heap_stats;
+
 struct ctl_call {
     const struct ctl_name *name;
-    size_t index; /* the number in the name, if it has one */
-    bool given;   /* for `write`: whether there is a value; if not, it reads as zero */
+    size_t index;                   /* the number in the name, if it has one */
+    const struct heap_stats *stats; /* for a CTL_SNAPSHOT name */
+    bool given; /* for `write`: whether there is a value; if not, it reads as zero */
     union {
         bool flag;
         uint64_t number;
