@@ -1,6 +1,7 @@
 /* Private descriptor tables, and care for descriptors in a shared one. No locks. */
 #include "prof/descriptors.h"
 
+#include "alloc/log.h"
 #include "alloc/os.h"
 
 #include <fcntl.h>
@@ -9,12 +10,17 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-/* Linux 5.9. The number is the same on every architecture, and older headers lack both. */
+/* Linux 5.9 has them all. The numbers are the same everywhere, and older headers lack them. */
+#define CALL_PIDFD_OPEN 434
+#define CALL_PIDFD_GETFD 438
 #define CALL_CLOSE_RANGE 436
 #define RANGE_UNSHARE 2
 
 #define STANDARD_STREAMS 3
+/* A path and a sentence. */
+#define WARNING_SIZE (5 * KIB)
 /* Above what shells and scripts pick by hand, and below the usual limit of 1,024. */
 #define SHARED_NUMBER_LEAST 768
 /* The kernel's default ceiling on the size of a table. */
@@ -58,6 +64,36 @@ bool descriptors_make_private(void)
         OS_CALL(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     table_is_private = true;
     return true;
+}
+
+static long borrow_stderr(void)
+{
+    long process = OS_CALL(CALL_PIDFD_OPEN, OS_CALL(SYS_getpid), 0);
+    long borrowed = OS_CALL(CALL_PIDFD_GETFD, process, STDERR_FILENO, 0);
+    OS_CALL(SYS_close, process);
+    if (borrowed >= 0)
+        return borrowed;
+    return OS_CALL(SYS_openat, AT_FDCWD, "/proc/self/fd/2",
+                   O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+}
+
+void descriptors_warn(const char *format, ...)
+{
+    char buffer[WARNING_SIZE];
+    struct text message = text_fixed(buffer, sizeof buffer);
+    va_list arguments;
+    va_start(arguments, format);
+    text_vformat(&message, format, arguments);
+    va_end(arguments);
+
+    long borrowed = table_is_private ? borrow_stderr() : -1;
+    if (borrowed >= 0) {
+        OS_CALL(SYS_dup3, borrowed, STDERR_FILENO, O_CLOEXEC);
+        OS_CALL(SYS_close, borrowed);
+    }
+    log_warn("%s", buffer);
+    if (borrowed >= 0)
+        OS_CALL(SYS_dup3, STDIN_FILENO, STDERR_FILENO, O_CLOEXEC);
 }
 
 static long move_up(long number)

@@ -1,12 +1,15 @@
 /* Keeps a service's descriptors apart from the program's. No locks. */
 #pragma once
 
-#include "alloc/base.h"
+#include "alloc/text.h"
 
 /* Gives the calling thread a table of its own, which holds none of the program's descriptors. The
- * program then cannot see, close or inherit the thread's, and a warning from this thread is kept
- * but reaches no stderr. Returns false, having changed nothing, if the kernel refuses. */
+ * program then cannot see, close or inherit the thread's, and its stderr leads nowhere.
+ * Returns false, having changed nothing, if the kernel refuses. */
 bool descriptors_make_private(void);
+
+/* log_warn for a service: with a private table it borrows the program's stderr for the moment. */
+void descriptors_warn(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* A descriptor that may be in the program's table, with what it stood for when we opened it. */
 struct descriptor {

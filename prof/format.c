@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-/* Type and length. */
-#define PREFIX_SIZE 4
 #define CRC_POLYNOMIAL 0xEDB88320U
 
 /* Threads that race to fill the table store the same values. */
@@ -94,12 +92,12 @@ void format_put_header(struct format_writer *writer)
 void format_begin(struct format_writer *writer, enum format_type type)
 {
     store_fixed(make_room(writer), type, 2);
-    writer->used = writer->finished + PREFIX_SIZE;
+    writer->used = writer->finished + FORMAT_PREFIX_SIZE;
 }
 
 size_t format_room(const struct format_writer *writer)
 {
-    return FORMAT_FIELDS_MAX - (writer->used - writer->finished - PREFIX_SIZE);
+    return FORMAT_FIELDS_MAX - (writer->used - writer->finished - FORMAT_PREFIX_SIZE);
 }
 
 static void append(struct format_writer *writer, const void *bytes, size_t size)
@@ -150,9 +148,10 @@ void format_put_text(struct format_writer *writer, const char *text)
 void format_end(struct format_writer *writer)
 {
     unsigned char *record = writer->buffer + writer->finished;
-    size_t length = writer->used - writer->finished - PREFIX_SIZE;
+    size_t length = writer->used - writer->finished - FORMAT_PREFIX_SIZE;
     store_fixed(record + 2, (uint32_t)length, 2);
-    store_fixed(record + PREFIX_SIZE + length, format_crc32(0, record, PREFIX_SIZE + length), 4);
+    store_fixed(record + FORMAT_PREFIX_SIZE + length,
+                format_crc32(0, record, FORMAT_PREFIX_SIZE + length), 4);
     finish(writer, length + FORMAT_FRAME_SIZE);
 }
 
@@ -177,10 +176,10 @@ enum format_status format_read(const void *bytes, size_t size, size_t *offset,
     size_t length = load_fixed(start + 2, 2);
     if (size - *offset - FORMAT_FRAME_SIZE < length)
         return FORMAT_CUT;
-    const unsigned char *end = start + PREFIX_SIZE + length;
-    if (load_fixed(end, 4) != format_crc32(0, start, PREFIX_SIZE + length))
+    const unsigned char *end = start + FORMAT_PREFIX_SIZE + length;
+    if (load_fixed(end, 4) != format_crc32(0, start, FORMAT_PREFIX_SIZE + length))
         return FORMAT_DAMAGED;
-    *record = (struct format_record){load_fixed(start, 2), start + PREFIX_SIZE, end, false};
+    *record = (struct format_record){load_fixed(start, 2), start + FORMAT_PREFIX_SIZE, end, false};
     *offset += length + FORMAT_FRAME_SIZE;
     return FORMAT_WHOLE;
 }

@@ -24,6 +24,8 @@
 
 /* What the length can express. A longer list is written as several records. */
 #define FORMAT_FIELDS_MAX 65535
+/* Type and length; and those with the checksum. */
+#define FORMAT_PREFIX_SIZE 4
 #define FORMAT_FRAME_SIZE 8
 #define FORMAT_RECORD_MAX (FORMAT_FIELDS_MAX + FORMAT_FRAME_SIZE)
 /* The most that a number takes. */

@@ -1,0 +1,59 @@
+/* Copies records as they are, so types and fields that this version does not know survive. */
+#include "prof/report/recording.h"
+
+#include "prof/report/statistics.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A symbol and a file of this length fit one record. Longer ones are left out, never cut. */
+#define NAME_LENGTH_MAX (30 * KIB)
+
+static bool sink_file(void *context, const void *bytes, size_t size)
+{
+    return fwrite(bytes, 1, size, context) == size;
+}
+
+static const char *if_it_fits(const char *text)
+{
+    return text && strlen(text) <= NAME_LENGTH_MAX ? text : NULL;
+}
+
+static void write_names(const struct profile *profile, FILE *out)
+{
+    struct format_writer *writer = allocate(1, sizeof *writer);
+    format_start(writer, sink_file, out);
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        const struct frame *frame = &profile->frames.items[i];
+        format_begin(writer, FORMAT_NAME);
+        format_put(writer, frame->address);
+        format_put(writer, frame->entry);
+        format_put_text(writer, if_it_fits(frame->symbol));
+        format_put_text(writer, if_it_fits(frame->file));
+        format_put(writer, frame->line);
+        format_end(writer);
+    }
+    format_flush(writer);
+    free(writer);
+}
+
+bool write_recording(struct profile *profile, const struct write_options *options, FILE *out,
+                     struct failure *failure)
+{
+    (void)options;
+    if (!profile->statistics)
+        return fail(failure,
+                    "%s is a heap file, which cannot become a recording.\n"
+                    "To keep its names with it, export it as a symbolized heap file.",
+                    profile->source);
+    const struct stream *stream = &profile->statistics->stream;
+    fwrite(stream->bytes.data, 1, FORMAT_HEADER_SIZE, out);
+    for (size_t i = 0; i < stream->records.count; i++) {
+        const struct format_record *record = &stream->records.items[i];
+        if (record->type != FORMAT_NAME && record->type != FORMAT_END)
+            fwrite(record->next - FORMAT_PREFIX_SIZE, 1,
+                   (size_t)(record->end - record->next) + FORMAT_FRAME_SIZE, out);
+    }
+    write_names(profile, out);
+    return true;
+}
