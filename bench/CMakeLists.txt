@@ -19,7 +19,10 @@ function(bench_preload name)
 endfunction()
 
 bench_preload(bench_mimalloc preload/mimalloc.c)
+bench_preload(bench_switcher preload/switcher.c programs/workload.c)
 bench_preload(bench_witness preload/witness.c)
 
+bench_program(bench_idle programs/idle.c)
+bench_program(bench_latency programs/latency.c)
 bench_program(bench_micro programs/micro.c programs/micro_single.c programs/micro_threads.c
               programs/micro_servers.c)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bench.driver.errors import BenchError
+from support.paths import CACHE
 
 OURS = "tallymalloc"
 PEERS = ("glibc", "jemalloc", "jemalloc-prof", "gperftools", "mimalloc2", "mimalloc3")
@@ -102,8 +103,7 @@ def clear_tuning() -> None:
 
 def _find(name: str) -> Path:
     """The library in the set-up script's cache or else on the system; its bare name if neither."""
-    cache = os.environ.get("TALLY_CACHE") or Path.home() / ".cache/tallymalloc"
-    folders = [f"{cache}/peers/lib", "/usr/local/lib", *sorted(glob.glob("/usr/lib/*-linux-gnu")),
+    folders = [f"{CACHE}/peers/lib", "/usr/local/lib", *sorted(glob.glob("/usr/lib/*-linux-gnu")),
                *sorted(glob.glob("/lib/*-linux-gnu")), "/usr/lib64", "/usr/lib"]
     paths = (Path(folder, name) for folder in folders)
     return next((path for path in paths if path.is_file()), Path(name))

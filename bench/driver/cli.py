@@ -21,6 +21,8 @@ from bench.driver.results import Result
 from bench.driver.suite import BENCH, Run, Suite
 from bench.suites import SUITES
 
+_RESULTS_PAGE = BENCH.parent / "docs/results.md"
+
 
 def _name_and_path(text: str) -> tuple[str, Path | None]:
     name, _, path = text.partition("=")
@@ -65,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--build", type=Path, default=BENCH.parent / "build", metavar="FOLDER")
     add("--json", type=Path, metavar="FILE", help="save the tables and every reading")
     add("--load", type=Path, nargs="+", default=[], metavar="FILE", help="show saved results")
-    add("--publish", type=Path, nargs="?", const=BENCH.parent / "docs/results.md", metavar="PAGE",
+    add("--publish", type=Path, nargs="?", const=_RESULTS_PAGE, metavar="PAGE",
         help="put the tables and charts into docs/results.md, or another page")
     return parser
 
@@ -142,6 +144,8 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     if not options.suites and not options.load:
         parser.error("name a suite to run; see --help")
+    if options.publish and options.effort == "smoke" and options.publish == _RESULTS_PAGE:
+        parser.error("the figures of a smoke run mean nothing, so they are not for the docs")
     if options.json and not options.json.parent.is_dir():
         parser.error(f"--json: there is no folder {options.json.parent}")
     clear_tuning()

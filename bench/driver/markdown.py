@@ -19,7 +19,19 @@ def escape(text: str) -> str:
     return re.sub(r"([\\|<>\[\]`*])", r"\\\1", re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text))
 
 
+def _upright(table: Table) -> Table:
+    """Turns a table that is wider than it is long, so that it fits a page."""
+    if len(table.columns) <= len(table.rows):
+        return table
+    turned = Table(table.name, table.title, table.digits)
+    for row, cells in table.rows.items():
+        for column, figure in cells.items():
+            turned.put(column, row, figure)
+    return turned
+
+
 def table_text(table: Table) -> str:
+    table = _upright(table)
     columns = table.columns
     lines = [["", *map(escape, columns)]]
     for row, cells in table.rows.items():

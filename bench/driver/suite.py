@@ -87,7 +87,7 @@ class Run:
         """Keeps readings for `readings` and for the JSON file."""
         self.samples.append({"case": case, "arm": arm.name, **readings})
 
-    def readings(self, case: str, arm: Arm, key: str) -> list[float]:
+    def readings(self, case: str, arm: Arm, key: str) -> list[Any]:
         """One reading from each round so far, in order."""
         return [sample[key] for sample in self.samples
                 if sample["case"] == case and sample["arm"] == arm.name and key in sample]

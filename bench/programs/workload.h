@@ -12,6 +12,9 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 
+/* The switcher takes these into a server, which may have functions of the same names. */
+#pragma GCC visibility push(hidden)
+
 enum {
     CACHE_LINE = 64,
     SMALLEST_PAGE = 4096,
@@ -74,3 +77,5 @@ static inline void delete_object(char *block)
         fail("a block lost its contents");
     free(block);
 }
+
+#pragma GCC visibility pop

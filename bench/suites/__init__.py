@@ -4,10 +4,22 @@ A new suite is a module here that defines SUITE, a row below, and a section with
 docs/results.md.
 """
 
+from bench.suites import faults
+from bench.suites import idle
 from bench.suites import instructions
+from bench.suites import latency
 from bench.suites import micro
+from bench.suites import programs
+from bench.suites import servers
+from bench.suites import switching
 
 SUITES = (
     micro.SUITE,
     instructions.SUITE,
+    idle.SUITE,
+    faults.SUITE,
+    switching.SUITE,
+    servers.SUITE,
+    programs.SUITE,
+    latency.SUITE,
 )

@@ -1,0 +1,3 @@
+tally_python_test(bench_driver test_driver.py)
+tally_python_test(bench_suites test_suites.py)
+tally_python_test(bench_instructions test_instructions.py)

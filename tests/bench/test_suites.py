@@ -1,0 +1,58 @@
+"""Runs the suites very briefly, to show that they work. No assertion is about speed."""
+
+import unittest
+
+from driving import tables
+from support import paths
+
+
+class Suites(unittest.TestCase):
+    def assert_positive(self, table, rows, columns):
+        self.assertEqual(list(table), rows)
+        for cells in table.values():
+            self.assertEqual(list(cells), columns)
+            self.assertGreater(min(cells.values()), 0)
+
+    def test_every_microbenchmark(self):
+        found = tables("micro", "--arms", "tallymalloc", "glibc")
+        self.assertIn("mysql-2000", found["micro-time"])
+        for name in ("micro-time", "micro-rss"):
+            self.assert_positive(found[name], list(found["micro-time"]), ["tallymalloc", "glibc"])
+        self.assertEqual(len(found["micro-fastest"]), len(found["micro-time"]))
+
+    def test_every_standard_arm_is_what_it_claims(self):
+        self.assert_positive(tables("micro", "--cases", "pair-64")["micro-time"], ["pair-64"],
+                             ["tallymalloc", "tallymalloc-off", "glibc", "jemalloc",
+                              "jemalloc-prof", "gperftools", "mimalloc2", "mimalloc3"])
+
+    def test_idle_sees_the_pages_that_glibc_cannot_return(self):
+        found = tables("idle", "--cases", "sparse", "mariadb", "--arms", "glibc", "floor")
+        self.assertGreater(found["idle"]["sparse"]["glibc"], 500)
+        self.assertLess(found["idle"]["sparse"]["floor"], 250)
+        self.assertEqual(found["idle-floor"]["mariadb"]["floor"], 1)
+
+    def test_turns_on_a_server_given_by_path(self):
+        found = tables("servers", "--cases", "churn-8", "read-write-8", "--arms", "tallymalloc",
+                       "--server", f"mariadb={paths.tool('mariadbd')}")
+        for name in ("servers-cost", "servers-rate", "servers-p99"):
+            self.assert_positive(found[name], ["mariadb churn-8", "mariadb read-write-8"],
+                                 ["tallymalloc", "A/A"])
+        self.assert_positive(found["servers-cpu"], ["mariadb"], ["A/A"])
+
+    def test_switching_and_faults(self):
+        found = tables("switching", "faults", "--server", "mariadb", "--arms", "tallymalloc")
+        self.assertEqual(list(found["switching"]["mariadb read-write-8"]),
+                         ["tallymalloc cost", "tallymalloc A/A"])
+        self.assertEqual(list(found["faults"]["mariadb read-write-8"]), ["tallymalloc"])
+
+    def test_real_programs(self):
+        self.assert_positive(tables("programs", "--arms", "tallymalloc")["programs-rss"],
+                             ["compile", "python", "redis"], ["tallymalloc"])
+
+    def test_latency(self):
+        quiet = tables("latency", "--arms", "tallymalloc")["latency"]["quiet, tallymalloc"]
+        self.assertEqual(list(quiet.values()), sorted(quiet.values()))
+
+
+if __name__ == "__main__":
+    unittest.main()
