@@ -43,7 +43,7 @@ def time_ratios(run: Run, cases: Sequence[str], key: str, name: str) -> list[Tab
                     f"Time of {subject.name} over the fastest peer's, worst case first", digits=2)
     ratios = []
     for case in cases if peers else ():
-        peer = min(peers, key=lambda arm: median(run.readings(case, arm, key)))
+        peer = min(peers, key=lambda arm: float(median(run.readings(case, arm, key))))
         ratios.append((f"{case} ({peer.name})",
                        estimate(paired_ratio, _pairs(run, case, peer, key))))
     for row, ratio in sorted(ratios, key=lambda entry: -entry[1].value):

@@ -61,7 +61,7 @@ def save(results: list[Result], path: Path) -> None:
 def _load_table(stored: dict[str, Any]) -> Table:
     rows = {row: {column: Figure(**figure) for column, figure in cells.items()}
             for row, cells in stored["rows"].items()}
-    return Table(**{**stored, "rows": rows})
+    return Table(stored["name"], stored["title"], stored["digits"], stored["chart"], rows)
 
 
 def load(path: Path) -> list[Result]:
@@ -70,7 +70,8 @@ def load(path: Path) -> list[Result]:
         if document["version"] != FORMAT_VERSION:
             raise BenchError(f"{path} has format version {document['version']}, and this driver "
                              f"reads version {FORMAT_VERSION}")
-        return [Result(**{**stored, "tables": [_load_table(table) for table in stored["tables"]]})
-                for stored in document["results"]]
+        for stored in document["results"]:
+            stored["tables"] = [_load_table(table) for table in stored["tables"]]
+        return [Result(**stored) for stored in document["results"]]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise BenchError(f"{path} is not a results file from bench/run: {error!r}") from error

@@ -42,7 +42,7 @@ def _window_sets(run: Run, kind: str, case: str, arm: Arm) -> list[list[float]]:
 
 def _percent_more(split: tuple[Sequence[int], Sequence[int]],
                   sets: Sequence[Sequence[float]]) -> float:
-    totals = [sum(column) for column in zip(*sets)]
+    totals: list[float] = [sum(column) for column in zip(*sets)]
     cpu, transactions = totals[0::2], totals[1::2]
     above, below = (sum(cpu[window] for window in side)
                     / max(sum(transactions[window] for window in side), 1) for side in split)
