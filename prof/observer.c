@@ -1,22 +1,30 @@
 /* Plugs the profiler into the allocator. Each part of prof/ has its lines here. */
 #include "alloc/observer.h"
 
+#include "prof/gperftools.h"
 #include "prof/modules.h"
+#include "prof/names.h"
 #include "prof/sampler.h"
+#include "prof/schedule.h"
 #include "prof/stacks.h"
 
 static void start(void)
 {
     modules_start();
     sampler_start();
+    dump_start();
+    schedule_start();
+    gperftools_start();
 }
 
 static void construct(void)
 {
+    gperftools_construct();
 }
 
 static void destruct(void)
 {
+    schedule_destruct(); /* last: it may end the process */
 }
 
 static void thread_end(struct observed_thread *thread)
@@ -26,15 +34,18 @@ static void thread_end(struct observed_thread *thread)
 
 static void threads_start(void)
 {
+    schedule_threads_start();
 }
 
 static void threads_stop(void)
 {
+    schedule_threads_stop();
 }
 
 /* In locking order: whoever calls into the stacks with a lock held comes before them. */
 static void visit_locks(lock_visitor *visit)
 {
+    dump_visit_locks(visit);
     sampler_visit_locks(visit);
     stacks_visit_locks(visit);
     modules_visit_locks(visit);
@@ -44,9 +55,11 @@ static void fork_child(void)
 {
     sampler_fork_child();
     stacks_fork_child();
+    schedule_fork_child();
 }
 
 static const struct ctl_table *const names[] = {
+    &profiler_names,
     NULL,
 };
 

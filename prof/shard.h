@@ -134,10 +134,3 @@ INLINE struct estimate sums_to_estimate(const struct sums *sums)
     return (struct estimate){sums->bytes, weight_to_count(sums->weight),
                              wide_to_double(sums->variance)};
 }
-
-INLINE void estimate_add(struct estimate *sum, struct estimate part)
-{
-    sum->bytes += part.bytes;
-    sum->count += part.count;
-    sum->variance += part.variance;
-}

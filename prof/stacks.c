@@ -21,9 +21,6 @@
 /* Old buckets emptied with each new stack: a doubling ends long before the next is due. */
 #define TABLE_MOVES 2
 
-/* 2^64 over the golden ratio: odd, and with no pattern in its bits. */
-#define HASH_MULTIPLIER 0x9e3779b97f4a7c15U
-
 struct shard shards[SHARD_COUNT];
 uint64_t shards_window_serial;
 

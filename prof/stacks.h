@@ -11,6 +11,9 @@
 /* The most that jeprof reads. */
 #define STACK_DEPTH_MAX 128
 
+/* 2^64 over the golden ratio: odd, and with no pattern in its bits. */
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15U
+
 enum stack_kind {
     STACK_HEAP,
     STACK_MMAP,
@@ -26,6 +29,13 @@ struct estimate {
     double count;
     double variance; /* of `bytes`: the 95% error is 1.96 times its square root */
 };
+
+INLINE void estimate_add(struct estimate *sum, struct estimate part)
+{
+    sum->bytes += part.bytes;
+    sum->count += part.count;
+    sum->variance += part.variance;
+}
 
 struct stack;
 

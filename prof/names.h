@@ -1,0 +1,6 @@
+/* The profiler's control names: jemalloc's prof.* and thread.prof.*, and our tally.prof.*. */
+#pragma once
+
+#include "alloc/ctl.h"
+
+extern HIDDEN const struct ctl_table profiler_names;

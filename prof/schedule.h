@@ -1,0 +1,27 @@
+/* Paces automatic dumps, and keeps them off the allocating thread.
+ *
+ * A dump that is asked for stays due until it is written, and asking again meanwhile adds nothing.
+ * One is written at a time, at least `prof_dump_gap_ms` after the last. A service writes them; in a
+ * program that has none, the first sample after the gap does, or else the program's exit. There is
+ * no lock. */
+#pragma once
+
+#include "prof/dump.h"
+
+/* Starts to listen to samples, and starts the service if the process has earned it. The caller
+ * holds no lock and is not inside free. */
+void schedule_arm(void);
+
+/* Makes an automatic dump due. Safe in a signal handler. */
+void schedule_request(enum dump_kind kind);
+
+/* `prof.gdump`: whether each new peak of the heap makes a dump due. */
+bool schedule_growth_dumps(void);
+void schedule_set_growth_dumps(bool wanted);
+
+/* The observer's hooks. schedule_destruct may end the process, for prof_leak_error. */
+void schedule_start(void);
+void schedule_threads_start(void);
+void schedule_threads_stop(void);
+void schedule_fork_child(void);
+void schedule_destruct(void);
