@@ -3,10 +3,9 @@
  * A frame is a return address, with a tag in its top 16 bits if another module had that address
  * before. A module's `start`, `end` and `bias` carry the same tag. So modules never overlap, loaded
  * or not; a frame belongs to the one that contains it, or to none; and `frame - bias` is the
- * address in the file. Nothing but frames is tagged, and most have the tag 0.
+ * address in the file. Most tags are 0. A frame in no module has a tag that no module has.
  *
- * One lock guards changes to the table. It comes before the records' locks, and no other is taken
- * under it. */
+ * One lock guards changes to the table. No other is taken under it. */
 #pragma once
 
 #include "alloc/lock.h"

@@ -7,11 +7,10 @@
 
 #include "alloc/base.h"
 
+/* How many frames of the library may lie inside `caller`, with room for a debug build. */
+#define UNWIND_OWN_FRAMES_MAX 24
+
 /* Stores at most `capacity` frames, innermost first, and returns how many. The first is always
  * `caller`, a return address on this stack; the frames inside it are left out. `capacity` is not 0.
  * modules.h says how a frame differs from a plain address. */
 unsigned unwind(const void *caller, uintptr_t *frames, unsigned capacity);
-
-/* Whether this is a signal handler that interrupted the library, which may then hold any lock.
- * Takes no lock itself. */
-bool unwind_interrupted_library(void);
