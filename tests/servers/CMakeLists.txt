@@ -1,0 +1,4 @@
+# Real servers on the library.
+tally_python_test(servers_mysql servers_test.py MySql)
+tally_python_test(servers_mariadb servers_test.py MariaDb)
+tally_python_test(servers_harness harness_test.py)

@@ -1,0 +1,3 @@
+# main() and helpers for programs that test the library from outside. See cases.h.
+add_library(cases STATIC cases.c)
+target_compile_options(cases PRIVATE -fno-builtin)
