@@ -1,0 +1,21 @@
+# What has broken other allocators, tried on ours from outside.
+foreach(name first_call thread_life forks services limits pages machines sandbox growth)
+  tally_program(hazards_${name} SOURCES ${name}.c refuse.c LIBRARIES cases)
+  # A program's own pthread_create or sched_getcpu must be the one that the library finds.
+  set_target_properties(hazards_${name} PROPERTIES ENABLE_EXPORTS ON)
+endforeach()
+tally_program(hazards_from_loader SOURCES first_call.c LIBRARIES cases)
+target_compile_definitions(hazards_from_loader PRIVATE FROM_LOADER)
+target_link_options(hazards_from_loader PRIVATE LINKER:-z,now)
+
+foreach(name wrapper tls_plugin)
+  add_library(hazards_${name} MODULE ${name}.c)
+  target_compile_options(hazards_${name} PRIVATE -fno-builtin)
+endforeach()
+
+# The loader ignores a preload in a privileged program.
+tally_program(hazards_privileged SOURCES privileged.c LIBRARIES tallymalloc)
+
+tally_python_test(hazards_threads threads_test.py)
+tally_python_test(hazards_system system_test.py)
+tally_python_test(hazards_machines machines_test.py)

@@ -1,0 +1,160 @@
+/* Fork at the worst moments: parent and child must both carry on. */
+#include "tests/support/cases.h"
+
+enum {
+    FORKS = 40,
+    MOST_CHORES = 8
+};
+
+typedef void chore(void);
+
+static bool finished;
+
+static void allocate(void)
+{
+    static uint64_t seed;
+    churn(ADD(seed, 1), 100);
+    free(realloc(malloc(3 * MIB), 50 * MIB));
+}
+
+static void *allocate_and_end(void *unused)
+{
+    allocate();
+    return unused;
+}
+
+static void run_a_thread(void)
+{
+    join_thread(start_thread(allocate_and_end, NULL));
+}
+
+static void count(void)
+{
+    CHECK_THAT(allocated(), >, 0);
+}
+
+static void dump(void)
+{
+    char name[32];
+    const char *path = name;
+    snprintf(name, sizeof name, "%d.heap", getpid());
+    CHECK_THAT(mallctl("prof.dump", NULL, NULL, &path, sizeof path), ==, 0);
+    CHECK(unlink(path) == 0);
+}
+
+static void *repeat(void *work)
+{
+    while (!LOAD(finished)) {
+        ((chore *)work)();
+        sched_yield();
+    }
+    return NULL;
+}
+
+/* Forks while a thread repeats each chore. The child does each of them once. */
+static void fork_during(chore *const *chores, size_t total, int forks)
+{
+    pthread_t threads[MOST_CHORES];
+    void *inherited = filled_block(5000, 8);
+    for (size_t i = 0; i < total; i++)
+        threads[i] = start_thread(repeat, (void *)chores[i]);
+    while (forks-- > 0) {
+        pid_t child = fork();
+        if (child == 0) {
+            for (size_t i = 0; i < total; i++)
+                chores[i]();
+            CHECK(is_filled(inherited, 8, 5000));
+            free(inherited);
+            exit(0);
+        }
+        join_process(child);
+    }
+    STORE(finished, true);
+    for (size_t i = 0; i < total; i++)
+        join_thread(threads[i]);
+}
+
+CASE(while_others_allocate_exit_purge_and_dump)
+{
+    chore *const chores[] = {allocate, allocate, run_a_thread, purge, dump, count};
+    fork_during(chores, COUNT_OF(chores), FORKS);
+}
+
+static FILE *stream;
+
+/* Allocates under the stream's lock. */
+static void hold_a_stream(void)
+{
+    flockfile(stream);
+    allocate();
+    funlockfile(stream);
+}
+
+/* Waits for each stream's lock, under the lock of the list of streams, which fork takes too. */
+static void flush_all(void)
+{
+    fflush(NULL);
+}
+
+CASE(while_others_hold_the_locks_of_stdio)
+{
+    chore *const chores[] = {hold_a_stream, flush_all};
+    CHECK((stream = fopen("/dev/null", "r")) != NULL);
+    fork_during(chores, COUNT_OF(chores), FORKS);
+}
+
+/* Handlers that are registered before the library's run while it holds its locks. */
+static void register_early_handlers(int total, char **words)
+{
+    if (total > 1 && strcmp(words[1], "with_handlers_that_allocate") == 0)
+        CHECK(pthread_atfork(allocate, allocate, allocate) == 0);
+}
+
+__attribute__((used, section(".preinit_array"))) static void (*const preinit)(int, char **) =
+    register_early_handlers;
+
+CASE(with_handlers_that_allocate)
+{
+    chore *const chores[] = {allocate, purge};
+    CHECK(pthread_atfork(allocate, allocate, allocate) == 0);
+    fork_during(chores, COUNT_OF(chores), FORKS / 4);
+}
+
+static void *fork_generations(void *remaining)
+{
+    if (!remaining)
+        return NULL;
+    pid_t child = fork();
+    if (child == 0) {
+        allocate();
+        join_thread(start_thread(fork_generations, (char *)remaining - 1));
+        dump();
+        return NULL; /* The child's last thread ends, and so must the child. */
+    }
+    join_process(child);
+    return NULL;
+}
+
+CASE(from_threads_that_never_allocated)
+{
+    join_thread(start_thread(fork_generations, (void *)3));
+}
+
+/* The parent leaves. The child waits for freed memory to go back by itself, prints its pid, and
+ * stays until its input ends. */
+DRIVEN_CASE(daemonise)
+{
+    static void *blocks[1024];
+    char byte;
+    run_a_thread();
+    CHECK(daemon(1, 1) == 0);
+    alarm(180); /* Nobody else can end it until it has printed its pid. */
+    size_t before = resident();
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = filled_block(64 * KIB, 1);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        free(blocks[i]);
+    WAIT_UNTIL(resident() < before + 4 * MIB);
+    dprintf(STDOUT_FILENO, "%d\n", getpid());
+    CHECK(read(STDIN_FILENO, &byte, 1) == 0);
+}

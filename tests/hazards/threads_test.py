@@ -1,0 +1,84 @@
+"""Hazards of time and order: the first call, TLS, the lives of threads, fork, and our threads."""
+
+import shutil
+import unittest
+
+from support import paths, run, running, tally
+from support.cases import RATES, CaseTest
+from support.elf import dynamic_symbols, thread_local_bytes
+
+QUICK_DECAY = "dirty_decay_ms:50"
+
+
+def program(name):
+    return paths.built("hazards", "hazards_" + name)
+
+
+def library(name):
+    return paths.built("hazards", f"libhazards_{name}.so")
+
+
+class FirstCall(CaseTest):
+    OPTION = "dirty_decay_ms:1234"
+
+    def test_before_any_constructor(self):
+        names = run([program("first_call"), "names"], preload=None).stdout.split()
+        self.assertIn("setenv", names)
+        for name in names:
+            self.passes(program("first_call"), "early", name, options=self.OPTION)
+
+    def test_from_the_loader(self):
+        self.passes(program("from_loader"), "early", options=self.OPTION)
+
+    def test_beside_a_preload_that_allocates_in_its_wrappers(self):
+        wrapper = library("wrapper")
+        for preload in (f"{wrapper} {paths.LIBRARY}", f"{paths.LIBRARY} {wrapper}"):
+            for name in ("malloc", "malloc_huge", "pthread_create"):
+                self.passes(program("first_call"), "early", name, options=self.OPTION,
+                            preload=preload)
+
+
+class ThreadLocalStorage(CaseTest):
+    def test_is_static_and_small(self):
+        self.assertNotIn("__tls_get_addr", dynamic_symbols(paths.LIBRARY, defined=False))
+        self.assertIn(thread_local_bytes(paths.LIBRARY), range(1, 129))
+
+    def test_plugins_come_and_go(self):
+        copies = [shutil.copy(library("tls_plugin"), self.folder / f"{n}.so") for n in range(24)]
+        self.passes(program("thread_life"), "plugins_come_and_go", *copies)
+
+
+class ThreadLife(CaseTest):
+    def test_memory_is_flat_over_100000_threads(self):
+        self.passes(program("thread_life"), "memory_is_flat_over_many_threads", 100_000)
+
+
+class Fork(CaseTest):
+    def test_at_bad_moments(self):
+        self.all_pass(program("forks"), options=QUICK_DECAY)
+
+    def test_a_daemon_decays_and_answers(self):
+        for rate in RATES:
+            options = ",".join(filter(None, (rate, QUICK_DECAY)))
+            with self.subTest(rate), running([program("forks"), "daemonise"],
+                                             options=options) as parent:
+                self.assertEqual(parent.wait(), 0)
+                daemon = int(parent.stdout.readline())
+                self.assertEqual(tally("get", daemon, "opt.dirty_decay_ms").stdout, "50\n")
+                parent.stdin.close()
+                self.assertEqual(parent.stdout.read(), "")
+
+
+class OurThreads(CaseTest):
+    def test_cannot_be_noticed(self):
+        self.all_pass(program("services"), options=QUICK_DECAY)
+
+    def test_do_not_change_how_the_process_ends(self):
+        for case in (["main_thread_exits_last"], ["another_thread_exits_last"],
+                     ["another_thread_exits_last", "and allocates"],
+                     ["exit_comes_while_others_allocate"]):
+            self.passes(program("services"), *case, options=QUICK_DECAY, output="last goodbye\n")
+
+
+if __name__ == "__main__":
+    unittest.main()

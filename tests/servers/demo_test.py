@@ -1,0 +1,26 @@
+"""The README's first command works, from an empty build folder to the last line."""
+
+import re
+import unittest
+from pathlib import Path
+
+from support import paths, run
+from support.cases import CaseTest
+
+
+class Demo(CaseTest):
+    def test_shows_who_holds_the_memory_and_cleans_up(self):
+        build, scratch = self.folder / "build", self.folder / "tmp"
+        scratch.mkdir()
+        output = run([paths.SOURCE / "tests/demo"], preload=None, timeout=550,
+                     env={"TALLY_BUILD": str(build), "TMPDIR": str(scratch)}).stdout
+        _, explain, _, top = output.split("\n$ tally ")
+        self.assertRegex(explain, r"(?s)^explain \d+\n.*buffer pool")
+        self.assertRegex(top, r"(?s)^top \d+\n.*log_allocate_buffer")
+        self.assertIn("log_allocate_buffer", (build / "demo.html").read_text())
+        self.assertEqual(list(scratch.iterdir()), [])
+        self.assertFalse(Path("/proc", re.search(r"\d+", top).group(), "exe").exists())
+
+
+if __name__ == "__main__":
+    unittest.main()
