@@ -26,8 +26,8 @@ FUNCTIONS = {
      """.split(),
 }
 # What else may be exported: the calls that we watch, gperftools' profiler, and our own names.
-OTHER_EXPORTS = re.compile(r"m(un|re)?map(64)?|mprotect|shm(at|dt)|dlclose|malloc_conf_2_conf_harder"
-                           r"|\w*HeapProfile\w*|tally\w+")
+OTHER_EXPORTS = re.compile(r"m(un|re)?map(64)?|mprotect|shm(at|dt)|dlclose"
+                           r"|malloc_conf_2_conf_harder|\w*HeapProfile\w*|tally\w+")
 GLIBC = re.compile(r"(lib(c|m|dl|pthread)|ld-linux[-\w]*)\.so\.\d")
 
 
@@ -77,7 +77,8 @@ class Behaviour(CaseTest):
                     "new_succeeds_once_the_handler_makes_room")
 
     def test_libstdcxx_arrives_late(self):
-        self.passes(program("late_cxx"), "load", paths.built("contract", "libcontract_cxx_plugin.so"))
+        plugin = paths.built("contract", "libcontract_cxx_plugin.so")
+        self.passes(program("late_cxx"), "load", plugin)
 
     def test_wrong_sizes_are_harmless(self):
         self.passes(program("extended"), "a_wrong_size_in_a_sized_free_is_harmless")

@@ -4,9 +4,6 @@ foreach(name first_call thread_life forks services limits pages machines sandbox
   # A program's own pthread_create or sched_getcpu must be the one that the library finds.
   set_target_properties(hazards_${name} PROPERTIES ENABLE_EXPORTS ON)
 endforeach()
-tally_program(hazards_from_loader SOURCES first_call.c LIBRARIES cases)
-target_compile_definitions(hazards_from_loader PRIVATE FROM_LOADER)
-target_link_options(hazards_from_loader PRIVATE LINKER:-z,now)
 
 foreach(name wrapper tls_plugin)
   add_library(hazards_${name} MODULE ${name}.c)

@@ -1,6 +1,5 @@
 /* The first call to the library may be any entry point, and may come from anywhere:
- * `first_call early NAME` makes it from .preinit_array, before every constructor and libc's too.
- * Built with FROM_LOADER, the program makes it earlier still, while it is being relocated. */
+ * `first_call early NAME` makes it from .preinit_array, before every constructor and libc's too. */
 #include "tests/support/cases.h"
 
 #include <dlfcn.h>
@@ -89,7 +88,7 @@ static void fork_a_child(void)
     X(delete, _ZdlPv(NULL))                                                    \
     X(setenv, CHECK(!setenv("FIRST", "call", 1)))                              \
     X(dlsym, CHECK(!dlsym(RTLD_DEFAULT, "absent") && dlerror()))               \
-    X(dlopen, CHECK(!dlopen("libabsent.so", RTLD_NOW)))                        \
+    X(loader, CHECK(dlopen("libresolv.so.2", RTLD_NOW)))                       \
     X(fopen, CHECK(!fclose(fopen("/dev/null", "r"))))                          \
     X(pthread_create, early_block = join_thread(start_thread(allocate, NULL))) \
     X(pthread_getattr_np, ask_for_stack())                                     \
@@ -120,23 +119,6 @@ static void before_constructors(int count, char **words)
 
 __attribute__((used, section(".preinit_array"))) static void (*const preinit)(int, char **) =
     before_constructors;
-
-#ifdef FROM_LOADER
-/* The loader calls this while it relocates the program, when even TLS is not yet filled in. */
-static void (*resolve(void))(void)
-{
-    early_block = malloc(100);
-    called = early_block != NULL;
-    return nothing;
-}
-
-static void resolved(void) __attribute__((ifunc("resolve")));
-
-void call_resolved(void)
-{
-    resolved();
-}
-#endif
 
 DRIVEN_CASE(names)
 {

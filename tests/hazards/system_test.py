@@ -12,6 +12,7 @@ from support.cases import RATES, CaseTest, needs_root
 
 MIB = 1 << 20
 NOGROUP = 65534
+HIDE_PROC = 'mount -t tmpfs none /proc && exec "$@"'
 
 # Without these no program runs. Every other call that the library's source names is optional.
 ESSENTIAL_CALLS = {"mmap", "mprotect", "futex", "exit", "exit_group", "rt_sigprocmask"}
@@ -30,8 +31,9 @@ def optional_calls():
     sources = [*paths.SOURCE.glob("alloc/*.[ch]"), *paths.SOURCE.glob("prof/*.[ch]")]
     named = {name for path in sources for name in re.findall(r"\bSYS_(\w+)", path.read_text())}
     macros = run(["gcc", "-E", "-dM", "-"], stdin="#include <sys/syscall.h>", preload=None).stdout
-    return {name: number for name, number in re.findall(r"#define __NR(?:3264)?_(\w+) (\d+)", macros)
-            if name in (named | LIBC_CALLS) - ESSENTIAL_CALLS}
+    numbers = dict(re.findall(r"#define __NR(?:3264)?_(\w+) (\d+)", macros))
+    return {name: numbers[name] for name in sorted((named | LIBC_CALLS) - ESSENTIAL_CALLS)
+            if name in numbers}
 
 
 class Limits(CaseTest):
@@ -92,8 +94,8 @@ class Sandboxes(CaseTest):
     def test_without_proc(self):
         as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
         for rate in RATES:
-            run(["unshare", "--mount", *as_root, "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"',
-                 "sh", "env", f"LD_PRELOAD={paths.LIBRARY}", program("sandbox"), "work"],
+            run(["unshare", "--mount", *as_root, "sh", "-c", HIDE_PROC, "sh", "env",
+                 f"LD_PRELOAD={paths.LIBRARY}", program("sandbox"), "work"],
                 preload=None, options=rate, cwd=self.folder)
 
     @needs_root
@@ -104,8 +106,9 @@ class Sandboxes(CaseTest):
         setgid.chmod(0o2750)
         option = "dirty_decay_ms:1234"
         (self.folder / "options").write_text(option)
-        for env in ({"TALLY_CONF": option}, {"MALLOC_CONF": option}, {"TALLY_CONF_FILE": "options"}):
-            how = {"env": env, "preload": None, "rates": [""]}
+        sources = {"TALLY_CONF": option, "MALLOC_CONF": option, "TALLY_CONF_FILE": "options"}
+        for name, value in sources.items():
+            how = {"env": {name: value}, "preload": None, "rates": [""]}
             self.passes(program("privileged"), output="0 1234\n", **how)
             self.passes(setgid, output="1 5000\n", **how)
         self.passes(setgid, output="1 5000\n", preload=None, env={"HEAPPROFILE": "profile"})

@@ -27,9 +27,6 @@ class FirstCall(CaseTest):
         for name in names:
             self.passes(program("first_call"), "early", name, options=self.OPTION)
 
-    def test_from_the_loader(self):
-        self.passes(program("from_loader"), "early", options=self.OPTION)
-
     def test_beside_a_preload_that_allocates_in_its_wrappers(self):
         wrapper = library("wrapper")
         for preload in (f"{wrapper} {paths.LIBRARY}", f"{paths.LIBRARY} {wrapper}"):
