@@ -14,7 +14,7 @@ from bench.driver.errors import BenchError
 from bench.driver.machine import cpu_seconds, status_bytes
 from bench.driver.results import Table
 from bench.driver.suite import BENCH, Run, Suite
-from support import running, wait_until
+from support import paths, running, wait_until
 
 _REDIS_REQUESTS = 60000  # of each command
 
@@ -46,7 +46,7 @@ def _redis(run: Run, arm: Arm) -> dict[str, float]:
     witness = run.witness(arm)
     socket = run.scratch / "redis.socket"
     socket.unlink(missing_ok=True)
-    with running(["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""],
+    with running([paths.tool("redis-server"), "--port", "0", "--unixsocket", socket, "--save", ""],
                  preload=None, env=witness.variables, cwd=run.scratch) as server:
         wait_until(socket.exists, f"Redis to start on {arm.name}", interval=0.01)
         witness.verify()
