@@ -46,3 +46,9 @@ bool file_read(const char *path, size_t limit, struct buffer *contents, struct f
                     show_size((double)limit).text);
     return error == 0 || fail(failure, "cannot read %s: %s.", path, strerror(error));
 }
+
+const char *path_base(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash != NULL ? slash + 1 : path;
+}

@@ -6,6 +6,9 @@
 /* A million stacks of 30 frames take half of this. */
 #define HEAP_FILE_LIMIT GIB
 
+/* Starts a line that may follow a mapping, to give its build id. Other readers skip it. */
+#define HEAP_FILE_BUILD_ID "build-id:"
+
 /* Whether a file that starts with these bytes is meant to be a heap file. */
 bool heap_file_detect(const void *data, size_t size);
 

@@ -34,7 +34,12 @@ const char *frame_name(struct profile *profile, uint32_t frame);
  * outermost if all are. NONE for an empty stack. */
 uint32_t stack_owner(struct profile *profile, uint32_t stack);
 
-/* The owner's name; "(no stack)" for an empty stack. */
+/* The owner as a frame, or NONE. */
+uint32_t stack_owner_frame(struct profile *profile, uint32_t stack);
+
+#define NO_STACK "(no stack)"
+
+/* The owner's name; NO_STACK for an empty stack. */
 const char *stack_owner_name(struct profile *profile, uint32_t stack);
 
 /* If the owner is nameless, its nearest named caller that is not a wrapper; otherwise NULL. */

@@ -93,6 +93,9 @@ uint32_t profile_add_module(struct profile *profile, const struct module *module
     struct module copy = *module;
     copy.path = profile_string(profile, module->path);
     copy.build_id = profile_string(profile, module->build_id);
+    copy.code_start = module->start;
+    copy.code_end = module->end;
+    copy.code_offset = module->offset;
     *ARRAY_PUSH(profile->modules) = copy;
     return (uint32_t)profile->modules.count - 1;
 }

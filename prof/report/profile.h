@@ -45,6 +45,9 @@ struct module {
     bool unloaded;  /* since then; another module may have its addresses */
     bool deleted;   /* the file at `path` is known not to be the mapped one */
     uint64_t inode; /* of the mapped file; 0 if unknown */
+
+    /* The part that holds code. It is the whole range until names_resolve() finds the file. */
+    uint64_t code_start, code_end, code_offset;
 };
 
 /* A return address. Read its names through names.h. A reader that knows the name sets `symbol`. */

@@ -1,0 +1,296 @@
+/* Finds a module's files. A wrong file would give wrong names, so each needs proof: the same build
+ * id; failing that, the same inode, age and layout; or the word of the kernel or of the user. */
+#include "prof/report/binary.h"
+
+#include "prof/format.h"
+#include "prof/report/file.h"
+#include "prof/report/scan.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+/* A mapping is its segment, rounded out to pages of at most this size. */
+#define LARGEST_PAGE (64 * KIB)
+/* The kernel allows 65,530 mappings by default, and some sites raise that a hundredfold. */
+#define MAPS_LIMIT GIB
+
+enum proof {
+    PROOF_NEEDED,
+    PROOF_GIVEN /* unless a build id says otherwise */
+};
+
+/* A path from a profile may name anything, and merely opening a device can have effects. */
+static int open_regular(const char *path, struct stat *status)
+{
+    if (stat(path, status) != 0 || !S_ISREG(status->st_mode))
+        return -1;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor >= 0 && (fstat(descriptor, status) != 0 || !S_ISREG(status->st_mode))) {
+        close(descriptor);
+        return -1;
+    }
+    return descriptor;
+}
+
+/* Takes over `path`, which is from string_format(). */
+static bool binary_open(struct binary *binary, char *path)
+{
+    struct stat status;
+    int descriptor = open_regular(path, &status);
+    void *data = MAP_FAILED;
+    if (descriptor >= 0) {
+        data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+        close(descriptor);
+    }
+    *binary = (struct binary){.path = path};
+    if (data == MAP_FAILED || !elf_parse(&binary->elf, data, (size_t)status.st_size)) {
+        binary_close(binary);
+        return false;
+    }
+    binary->inode = status.st_ino;
+    binary->modified_ms = (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000);
+    return true;
+}
+
+void binary_close(struct binary *binary)
+{
+    if (binary->elf.data != NULL)
+        munmap((void *)binary->elf.data, binary->elf.size);
+    free(binary->path);
+    *binary = (struct binary){0};
+}
+
+void search_start(struct search *search, struct profile *profile,
+                  const struct name_options *options)
+{
+    *search = (struct search){.profile = profile, .options = options};
+    buffer_add_text(&search->maps, "");
+    if (!profile->process.live)
+        return;
+    snprintf(search->root, sizeof search->root, "/proc/%d/root", profile->process.pid);
+    char *path = string_format("/proc/%d/maps", profile->process.pid);
+    struct failure ignored; /* without the maps, files are still found by path and build id */
+    file_read(path, MAPS_LIMIT, &search->maps, &ignored);
+    free(path);
+}
+
+void search_end(struct search *search)
+{
+    free(search->maps.data);
+}
+
+static bool has_build_id(const struct binary *binary, const char *build_id)
+{
+    char own[BUILD_ID_TEXT_SIZE];
+    elf_build_id(&binary->elf, own);
+    return strcmp(own, build_id) == 0;
+}
+
+/* Whether the module, if it is one mapping, could be a code segment of this file. */
+static bool layout_agrees(const struct module *module, const struct binary *binary)
+{
+    Elf64_Phdr code;
+    if (module->has_bias)
+        return true;
+    return elf_code_segment(&binary->elf, module->offset, &code) &&
+           code.p_offset < module->offset + LARGEST_PAGE &&
+           module->offset + (module->end - module->start) <
+               code.p_offset + code.p_filesz + LARGEST_PAGE;
+}
+
+static bool is_right_file(const struct search *search, const struct module *module,
+                          const struct binary *binary, enum proof proof)
+{
+    if (module->build_id[0] != '\0')
+        return has_build_id(binary, module->build_id);
+    if (proof == PROOF_GIVEN)
+        return layout_agrees(module, binary);
+    const struct profile *profile = search->profile;
+    int64_t loaded_by = profile->taken_ms;
+    if (module->inode == 0 && profile->process.started_ms != 0)
+        loaded_by = profile->process.started_ms + 1000;
+    /* An overlay file system may put its layer's number in the high bits of an inode. */
+    return !module->deleted && layout_agrees(module, binary) &&
+           (module->inode == 0 || (uint32_t)module->inode == (uint32_t)binary->inode) &&
+           (loaded_by == 0 || binary->modified_ms <= loaded_by);
+}
+
+struct attempt {
+    const struct search *search;
+    const struct module *module;
+    struct binary *binary;
+    enum found found;
+};
+
+/* Takes over `path`, and tries it unless the file has been found. */
+static void attempt_path(struct attempt *attempt, enum proof proof, char *path)
+{
+    if (attempt->found == FOUND) {
+        free(path);
+        return;
+    }
+    if (!binary_open(attempt->binary, path))
+        return;
+    bool right = is_right_file(attempt->search, attempt->module, attempt->binary, proof);
+    attempt->found = right ? FOUND : FOUND_ANOTHER;
+    if (!right)
+        binary_close(attempt->binary);
+}
+
+/* Without build ids, a file from the user stands for its namesake, or else for the program. */
+static bool is_meant_for(const struct profile *profile, const char *path,
+                         const struct module *module)
+{
+    if (module->build_id[0] != '\0' || strcmp(path_base(path), path_base(module->path)) == 0)
+        return true;
+    for (size_t i = 0; module->is_main && i < profile->modules.count; i++) {
+        if (strcmp(path_base(path), path_base(profile->modules.items[i].path)) == 0)
+            return false;
+    }
+    return module->is_main && strstr(path_base(path), ".so") == NULL;
+}
+
+/* Finds the first mapping of a loaded module. Its address may carry a tag in the top 16 bits. */
+static bool find_mapping(const struct search *search, const struct module *module,
+                         struct maps_line *mapping)
+{
+    uint64_t address = module->start & (UINT64_MAX >> 16);
+    struct scan text = {search->maps.data, search->maps.data + search->maps.size}, line;
+    while (!module->unloaded && scan_line(&text, &line)) {
+        if (scan_maps_line(line, mapping) && address < mapping->end)
+            return address >= mapping->start && mapping->inode != 0;
+    }
+    return false;
+}
+
+/* These reach the very file that is mapped, even if it is deleted. map_files needs root. */
+static void attempt_mapped(struct attempt *attempt, struct module *module)
+{
+    struct profile *profile = attempt->search->profile;
+    struct maps_line mapping;
+    bool mapped = find_mapping(attempt->search, module, &mapping);
+    if (mapped) {
+        module->path = pool_copy(&profile->pool, mapping.path.at, scan_size(&mapping.path));
+        module->inode = mapping.inode;
+        module->deleted = mapping.deleted;
+        attempt_path(attempt, PROOF_GIVEN,
+                     string_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, profile->process.pid,
+                                   mapping.start, mapping.end));
+    }
+    if (module->is_main) {
+        /* A program that was started as an argument of the loader is not the process's `exe`. */
+        bool certain = module->deleted;
+        attempt_path(attempt, certain ? PROOF_GIVEN : PROOF_NEEDED,
+                     string_format("/proc/%d/exe", profile->process.pid));
+    }
+    const char *place = module->path[0] == '/' ? "root" : "cwd/";
+    attempt_path(attempt, PROOF_NEEDED,
+                 string_format("/proc/%d/%s%s", profile->process.pid, place, module->path));
+}
+
+static void complete_module(struct module *module, const struct binary *binary)
+{
+    Elf64_Phdr code;
+    if (!elf_code_segment(&binary->elf, module->has_bias ? 0 : module->offset, &code))
+        return;
+    if (module->has_bias) {
+        size_t slack = code.p_offset % (4 * KIB);
+        module->code_start = module->bias + code.p_vaddr - slack;
+        module->code_offset = code.p_offset - slack;
+    } else {
+        module->bias = module->start - module->offset + code.p_offset - code.p_vaddr;
+        module->has_bias = true;
+    }
+}
+
+enum found binary_find(const struct search *search, struct module *module, struct binary *binary)
+{
+    struct attempt attempt = {search, module, binary, FOUND_NOTHING};
+    const struct strings *given = &search->options->binaries;
+    *binary = (struct binary){0};
+    for (size_t i = 0; i < given->count; i++) {
+        if (is_meant_for(search->profile, given->items[i], module))
+            attempt_path(&attempt, PROOF_GIVEN, string_copy(given->items[i]));
+    }
+    if (attempt.found != FOUND && module->build_id[0] != '\0')
+        attempt.found = FOUND_NOTHING; /* those were for other modules */
+    if (search->profile->process.live)
+        attempt_mapped(&attempt, module);
+    attempt_path(&attempt, PROOF_NEEDED, string_copy(module->path));
+    if (attempt.found == FOUND)
+        complete_module(module, binary);
+    return attempt.found;
+}
+
+/* What identifies a debug file. */
+struct debug_key {
+    char build_id[BUILD_ID_TEXT_SIZE];
+    const char *link; /* or NULL */
+    uint32_t checksum;
+};
+
+static bool try_debug(const struct debug_key *key, struct binary *debug, char *path)
+{
+    if (!binary_open(debug, path))
+        return false;
+    bool right = key->build_id[0] != '\0'
+                     ? has_build_id(debug, key->build_id)
+                     : format_crc32(0, debug->elf.data, debug->elf.size) == key->checksum;
+    /* A link may lead back to the stripped file, which has the same name and build id. */
+    if (right && elf_section(&debug->elf, ".symtab").data != NULL)
+        return true;
+    binary_close(debug);
+    return false;
+}
+
+static bool try_debug_folder(const struct debug_key *key, const char *root, const char *folder,
+                             const char *home, struct binary *debug)
+{
+    const char *id = key->build_id;
+    if (strlen(id) > 2 &&
+        try_debug(key, debug,
+                  string_format("%s%s/.build-id/%.2s/%s.debug", root, folder, id, id + 2)))
+        return true;
+    return key->link != NULL &&
+           (try_debug(key, debug, string_format("%s%s/%s%s", root, folder, home, key->link)) ||
+            try_debug(key, debug, string_format("%s%s/%s", root, folder, key->link)));
+}
+
+static bool try_debug_root(const struct debug_key *key, const char *root, const char *home,
+                           struct binary *debug)
+{
+    if (try_debug_folder(key, root, DEBUG_FOLDER, home, debug))
+        return true;
+    return key->link != NULL &&
+           (try_debug(key, debug, string_format("%s%s%s", root, home, key->link)) ||
+            try_debug(key, debug, string_format("%s%s.debug/%s", root, home, key->link)));
+}
+
+bool binary_find_debug(const struct search *search, const struct module *module,
+                       const struct binary *binary, struct binary *debug)
+{
+    struct debug_key key = {.link = NULL};
+    *debug = (struct binary){0};
+    if (binary->path != NULL) {
+        elf_build_id(&binary->elf, key.build_id);
+        key.link = elf_debug_link(&binary->elf, &key.checksum);
+    } else if (module->build_id[strspn(module->build_id, "0123456789abcdef")] == '\0') {
+        snprintf(key.build_id, sizeof key.build_id, "%s", module->build_id);
+    }
+    char *home = string_format("%.*s", (int)(path_base(module->path) - module->path), module->path);
+    const struct strings *folders = &search->options->debug_folders;
+    bool found = false;
+    for (size_t i = 0; i < folders->count && !found; i++)
+        found = try_debug_folder(&key, "", folders->items[i], home, debug);
+    found = found || (search->root[0] != '\0' && try_debug_root(&key, search->root, home, debug)) ||
+            try_debug_root(&key, "", home, debug);
+    free(home);
+    return found;
+}

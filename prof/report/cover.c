@@ -1,0 +1,52 @@
+/* Matches extents to lookups in one sweep by address. */
+#include "prof/report/cover.h"
+
+#include <stdlib.h>
+
+bool cover_wants(const struct cover *cover, uint64_t start, uint64_t size)
+{
+    size_t low = 0, high = cover->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (cover->lookups[middle].address < start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < cover->count && cover->lookups[low].address - start < size;
+}
+
+/* Of extents that start together, the one to be chosen comes last. */
+static int compare_extents(const void *left, const void *right)
+{
+    const struct extent *a = left, *b = right;
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    if (a->size != b->size)
+        return a->size > b->size ? -1 : 1;
+    if (a->preference != b->preference)
+        return a->preference < b->preference ? -1 : 1;
+    return ((uintptr_t)a->symbol < (uintptr_t)b->symbol) -
+           ((uintptr_t)a->symbol > (uintptr_t)b->symbol);
+}
+
+void cover_finish(struct cover *cover)
+{
+    struct extent *extents = cover->extents.items;
+    sort_items(extents, cover->extents.count, sizeof *extents, compare_extents);
+    /* The array's first `open` items are reused as a stack of the extents that have begun. */
+    size_t open = 0, next = 0;
+    for (size_t i = 0; i < cover->count; i++) {
+        struct lookup *lookup = &cover->lookups[i];
+        while (next < cover->extents.count && extents[next].start <= lookup->address)
+            extents[open++] = extents[next++];
+        while (open > 0 && lookup->address - extents[open - 1].start >= extents[open - 1].size)
+            open--;
+        if (open > 0 && !lookup->found) {
+            lookup->found = true;
+            lookup->entry = extents[open - 1].start;
+            lookup->symbol = extents[open - 1].symbol;
+        }
+    }
+    free(extents);
+}
