@@ -241,6 +241,18 @@ static bool read_thread_line(struct reader *reader)
     return true;
 }
 
+static bool read_errors(struct reader *reader)
+{
+    uint64_t live, total;
+    if (reader->site == NONE || !scan_decimal(&reader->line, &live) ||
+        !scan_decimal(&reader->line, &total))
+        return refuse(reader, "expected two standard errors, after a stack's figures.");
+    struct site *site = &reader->profile->sites.items[reader->site];
+    site->live.variance += (double)live * (double)live;
+    site->total.variance += (double)total * (double)total;
+    return true;
+}
+
 static bool read_jemalloc(struct reader *reader)
 {
     struct scan *line = &reader->line;
@@ -253,6 +265,8 @@ static bool read_jemalloc(struct reader *reader)
             read = read_thread_line(reader);
         else if (!reader->awaits_figures && scan_literal(line, "@"))
             read = reader->awaits_figures = read_stack(reader);
+        else if (scan_literal(line, HEAP_FILE_ERRORS))
+            read = read_errors(reader);
         else if (scan_literal(line, "f:")) /* one recent block, in newer versions */
             read = true;
         else

@@ -8,6 +8,9 @@
 
 /* Starts a line that may follow a mapping, to give its build id. Other readers skip it. */
 #define HEAP_FILE_BUILD_ID "build-id:"
+/* Starts a line that may follow a stack's figures, with the standard errors of its live and total
+ * bytes, in a file whose figures are already unbiased. Other readers skip it too. */
+#define HEAP_FILE_ERRORS "standard-errors:"
 
 /* Whether a file that starts with these bytes is meant to be a heap file. */
 bool heap_file_detect(const void *data, size_t size);

@@ -58,7 +58,7 @@ static const char *address_name(struct profile *profile, const struct frame *fra
 
 static struct function describe(struct profile *profile, const char *symbol, bool in_allocator)
 {
-    struct function function = {symbol, symbol, !is_address(symbol), in_allocator};
+    struct function function = {symbol, symbol, !is_address(symbol), in_allocator, in_allocator};
     if (function.named) {
         function.full_name = demangle(&profile->pool, symbol);
         function.name = shorten(&profile->pool, function.full_name);

@@ -25,6 +25,11 @@ enum site_kind {
     SITE_MMAP
 };
 
+INLINE const char *site_kind_name(enum site_kind kind)
+{
+    return kind == SITE_MMAP ? "mmap" : "heap";
+}
+
 /* Whether the program's own accounting (performance_schema) sees a block. */
 enum tracking {
     TRACKING_UNKNOWN,
@@ -67,6 +72,7 @@ struct function {
     const char *full_name; /* with parameters and template arguments */
     bool named;
     bool wrapper;
+    bool in_allocator; /* a wrapper inside the allocator's own library */
 };
 
 struct stack {

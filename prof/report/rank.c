@@ -93,9 +93,16 @@ static void add_to_row(struct grouping *grouping, uint32_t site_index, uint32_t 
 
 static const struct amount nothing;
 
-static void add_amount(struct grouping *grouping, uint32_t site, uint32_t thread,
-                       const struct amount *amount)
+/* Whole bytes for each site make every grouping, and every export, add up to the same total. */
+static struct amount rounded(const struct amount *amount)
 {
+    return (struct amount){round(amount->bytes), amount->count, amount->variance};
+}
+
+static void add_amount(struct grouping *grouping, uint32_t site, uint32_t thread,
+                       const struct amount *exact)
+{
+    struct amount whole = rounded(exact), *amount = &whole;
     if (grouping->profile == grouping->options->base)
         add_to_row(grouping, site, thread, &nothing, amount);
     else
@@ -108,8 +115,9 @@ static void add_sites(struct grouping *grouping)
     for (uint32_t i = 0; i < grouping->profile->sites.count; i++) {
         const struct site *site = &grouping->profile->sites.items[i];
         add_amount(grouping, i, NONE, options->total ? &site->total : &site->live);
+        struct amount base = rounded(&site->base);
         if (grouping->ranking->compared && options->base == NULL)
-            add_to_row(grouping, i, NONE, &nothing, &site->base);
+            add_to_row(grouping, i, NONE, &nothing, &base);
     }
 }
 

@@ -8,8 +8,9 @@
 
 /* All zeros writes live memory, heap and mappings together. */
 struct write_options {
-    bool total;     /* all that was ever allocated, in formats that hold one figure */
-    bool heap_only; /* leave the mappings out */
+    bool total;       /* all that was ever allocated, in formats that hold one figure */
+    bool heap_only;   /* leave the mappings out */
+    bool no_wrappers; /* end each stack at its owner */
 };
 
 typedef bool profile_writer(struct profile *profile, const struct write_options *options, FILE *out,
@@ -25,3 +26,14 @@ profile_writer write_callgraph_svg; /* through `dot`; fails if that is missing *
 
 /* The amount of a site that `options` asks for, or NULL if the site is left out or empty. */
 const struct amount *site_amount(const struct site *site, const struct write_options *options);
+
+/* Whether a format that holds both live and total amounts has a place for the site. */
+bool site_is_written(const struct site *site, const struct write_options *options);
+
+/* The frames of a site that `options` asks for. The allocator's own are always left out. */
+struct stack site_frames(struct profile *profile, const struct site *site,
+                         const struct write_options *options);
+
+/* "mysqld (pid 4211): 1.2 GiB live", to head a picture. */
+const char *picture_title(struct profile *profile, const struct write_options *options,
+                          double bytes);

@@ -1,0 +1,231 @@
+/* Writes profile.proto. Protocol buffers let repeated fields come in any order, so each string,
+ * function and location is written when it is first needed, and nothing is held back. */
+#include "prof/report/escape.h"
+#include "prof/report/names.h"
+#include "prof/report/units.h"
+#include "prof/report/writers.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Field numbers, by message. */
+/* clang-format off */
+enum {
+    PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE = 2, PROFILE_MAPPING = 3, PROFILE_LOCATION = 4,
+    PROFILE_FUNCTION = 5, PROFILE_STRING = 6, PROFILE_TIME_NANOS = 9, PROFILE_PERIOD_TYPE = 11,
+    PROFILE_PERIOD = 12, PROFILE_COMMENT = 13, PROFILE_DEFAULT_SAMPLE_TYPE = 14,
+    TYPE_NAME = 1, TYPE_UNIT = 2,
+    SAMPLE_LOCATIONS = 1, SAMPLE_VALUES = 2, SAMPLE_LABEL = 3,
+    LABEL_KEY = 1, LABEL_STRING = 2, LABEL_NUMBER = 3,
+    MAPPING_ID = 1, MAPPING_START = 2, MAPPING_LIMIT = 3, MAPPING_OFFSET = 4, MAPPING_FILE = 5,
+    MAPPING_BUILD_ID = 6, MAPPING_HAS_FUNCTIONS = 7,
+    LOCATION_ID = 1, LOCATION_MAPPING = 2, LOCATION_ADDRESS = 3, LOCATION_LINE = 4,
+    LINE_FUNCTION = 1, LINE_NUMBER = 2,
+    FUNCTION_ID = 1, FUNCTION_NAME = 2, FUNCTION_SYSTEM_NAME = 3, FUNCTION_FILE = 4
+};
+/* clang-format on */
+
+enum wire_type {
+    WIRE_NUMBER = 0,
+    WIRE_BYTES = 2
+};
+
+#define NANOSECONDS_PER_MS 1000000
+
+struct encoder {
+    struct profile *profile;
+    FILE *out;
+    struct hash strings, functions;
+    bool *located; /* for each frame */
+};
+
+static void put_varint(struct buffer *message, uint64_t value)
+{
+    unsigned char bytes[10];
+    size_t size = 0;
+    for (; value >= 0x80; value >>= 7)
+        bytes[size++] = (unsigned char)(value | 0x80);
+    bytes[size++] = (unsigned char)value;
+    buffer_add(message, bytes, size);
+}
+
+static void put_number(struct buffer *message, unsigned field, uint64_t value)
+{
+    put_varint(message, field << 3 | WIRE_NUMBER);
+    put_varint(message, value);
+}
+
+/* Releases `inner`. */
+static void put_inner(struct buffer *message, unsigned field, struct buffer *inner)
+{
+    put_varint(message, field << 3 | WIRE_BYTES);
+    put_varint(message, inner->size);
+    buffer_add(message, inner->data, inner->size);
+    free(inner->data);
+}
+
+/* Writes fields of the profile, and releases them. */
+static void emit_fields(struct encoder *encoder, struct buffer *fields)
+{
+    fwrite(fields->data, 1, fields->size, encoder->out);
+    free(fields->data);
+}
+
+static void emit(struct encoder *encoder, unsigned field, struct buffer *inner)
+{
+    struct buffer fields = {0};
+    put_inner(&fields, field, inner);
+    emit_fields(encoder, &fields);
+}
+
+/* pprof prints strings as they are, and other readers insist on UTF-8. */
+static uint32_t string_index(struct encoder *encoder, const char *text)
+{
+    size_t count = encoder->strings.count;
+    uint32_t index = hash_intern(&encoder->strings, text, strlen(text), count);
+    if (index == count) {
+        char *escaped = escape_copy(ESCAPE_TERMINAL, text);
+        emit(encoder, PROFILE_STRING, &(struct buffer){escaped, strlen(escaped), 0});
+    }
+    return index;
+}
+
+static void emit_type(struct encoder *encoder, unsigned field, const char *name, const char *unit)
+{
+    struct buffer type = {0};
+    put_number(&type, TYPE_NAME, string_index(encoder, name));
+    put_number(&type, TYPE_UNIT, string_index(encoder, unit));
+    emit(encoder, field, &type);
+}
+
+static void emit_heading(struct encoder *encoder, const struct write_options *options)
+{
+    const struct profile *profile = encoder->profile;
+    string_index(encoder, "");
+    if (profile->has_totals) {
+        emit_type(encoder, PROFILE_SAMPLE_TYPE, "alloc_objects", "count");
+        emit_type(encoder, PROFILE_SAMPLE_TYPE, "alloc_space", "bytes");
+    }
+    emit_type(encoder, PROFILE_SAMPLE_TYPE, "inuse_objects", "count");
+    emit_type(encoder, PROFILE_SAMPLE_TYPE, "inuse_space", "bytes");
+    emit_type(encoder, PROFILE_PERIOD_TYPE, "space", "bytes");
+    struct buffer fields = {0};
+    bool total = options->total && profile->has_totals;
+    put_number(&fields, PROFILE_DEFAULT_SAMPLE_TYPE,
+               string_index(encoder, total ? "alloc_space" : "inuse_space"));
+    put_number(&fields, PROFILE_PERIOD, size_max(profile->sample_period, 1));
+    put_number(&fields, PROFILE_TIME_NANOS, (uint64_t)profile->taken_ms * NANOSECONDS_PER_MS);
+    for (size_t i = 0; i < profile->caveats.count; i++)
+        put_number(&fields, PROFILE_COMMENT, string_index(encoder, profile->caveats.items[i]));
+    emit_fields(encoder, &fields);
+}
+
+/* With has_functions set, pprof keeps our names and does not guess at the nameless. */
+static void emit_mappings(struct encoder *encoder, bool main)
+{
+    for (size_t i = 0; i < encoder->profile->modules.count; i++) {
+        const struct module *module = &encoder->profile->modules.items[i];
+        if (module->is_main != main)
+            continue;
+        struct buffer mapping = {0};
+        put_number(&mapping, MAPPING_ID, i + 1);
+        put_number(&mapping, MAPPING_START, module->code_start);
+        put_number(&mapping, MAPPING_LIMIT, module->code_end);
+        put_number(&mapping, MAPPING_OFFSET, module->code_offset);
+        put_number(&mapping, MAPPING_FILE, string_index(encoder, module->path));
+        put_number(&mapping, MAPPING_BUILD_ID, string_index(encoder, module->build_id));
+        put_number(&mapping, MAPPING_HAS_FUNCTIONS, true);
+        emit(encoder, PROFILE_MAPPING, &mapping);
+    }
+}
+
+static uint32_t function_id(struct encoder *encoder, uint32_t index)
+{
+    const char *name = frame_name(encoder->profile, index);
+    const struct frame *frame = &encoder->profile->frames.items[index];
+    uint32_t key[] = {frame->function, string_index(encoder, frame->file ? frame->file : "")};
+    size_t fresh = encoder->functions.count + 1;
+    uint32_t id = hash_intern(&encoder->functions, key, sizeof key, fresh);
+    if (id == fresh) {
+        struct buffer function = {0};
+        put_number(&function, FUNCTION_ID, id);
+        put_number(&function, FUNCTION_NAME, string_index(encoder, name));
+        put_number(&function, FUNCTION_SYSTEM_NAME,
+                   string_index(encoder, frame->symbol != NULL ? frame->symbol : name));
+        put_number(&function, FUNCTION_FILE, key[1]);
+        emit(encoder, PROFILE_FUNCTION, &function);
+    }
+    return id;
+}
+
+static uint64_t location_id(struct encoder *encoder, uint32_t index)
+{
+    uint64_t id = (uint64_t)index + 1;
+    if (encoder->located[index])
+        return id;
+    encoder->located[index] = true;
+    const struct frame *frame = &encoder->profile->frames.items[index];
+    struct buffer location = {0}, line = {0};
+    put_number(&line, LINE_FUNCTION, function_id(encoder, index));
+    put_number(&line, LINE_NUMBER, frame->line);
+    put_number(&location, LOCATION_ID, id);
+    put_number(&location, LOCATION_MAPPING, frame->module != NONE ? frame->module + 1 : 0);
+    put_number(&location, LOCATION_ADDRESS, frame->address - 1);
+    put_inner(&location, LOCATION_LINE, &line);
+    emit(encoder, PROFILE_LOCATION, &location);
+    return id;
+}
+
+static void put_amount(struct buffer *values, const struct amount *amount)
+{
+    put_varint(values, (uint64_t)nearest_integer(amount->count));
+    put_varint(values, (uint64_t)nearest_integer(amount->bytes));
+}
+
+static void put_label(struct encoder *encoder, struct buffer *sample, const char *key,
+                      unsigned field, uint64_t value)
+{
+    struct buffer label = {0};
+    put_number(&label, LABEL_KEY, string_index(encoder, key));
+    put_number(&label, field, value);
+    put_inner(sample, SAMPLE_LABEL, &label);
+}
+
+static void emit_sample(struct encoder *encoder, const struct site *site, struct stack stack)
+{
+    struct buffer sample = {0}, locations = {0}, values = {0};
+    for (uint32_t at = 0; at < stack.depth; at++)
+        put_varint(&locations, location_id(encoder, stack.frames[at]));
+    put_inner(&sample, SAMPLE_LOCATIONS, &locations);
+    if (encoder->profile->has_totals)
+        put_amount(&values, &site->total);
+    put_amount(&values, &site->live);
+    put_inner(&sample, SAMPLE_VALUES, &values);
+    const struct amount *sized = site->live.count > 0 ? &site->live : &site->total;
+    put_label(encoder, &sample, "bytes", LABEL_NUMBER,
+              (uint64_t)nearest_integer(sized->bytes / fmax(sized->count, 1)));
+    put_label(encoder, &sample, "kind", LABEL_STRING,
+              string_index(encoder, site_kind_name(site->kind)));
+    emit(encoder, PROFILE_SAMPLE, &sample);
+}
+
+bool write_pprof(struct profile *profile, const struct write_options *options, FILE *out,
+                 struct failure *failure)
+{
+    (void)failure;
+    struct encoder encoder = {.profile = profile, .out = out};
+    encoder.located = allocate(profile->frames.count, sizeof *encoder.located);
+    emit_heading(&encoder, options);
+    emit_mappings(&encoder, true);
+    emit_mappings(&encoder, false);
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct site *site = &profile->sites.items[i];
+        if (site_is_written(site, options))
+            emit_sample(&encoder, site, site_frames(profile, site, options));
+    }
+    free(encoder.located);
+    hash_release(&encoder.strings);
+    hash_release(&encoder.functions);
+    return true;
+}
