@@ -21,6 +21,9 @@
  * If it cannot, prints why and returns NULL. */
 struct profile *open_profile(const struct arguments *arguments, const char *source, unsigned wants);
 
+/* Whether the profile can answer --total. If not, prints why. */
+bool check_totals(const struct profile *profile);
+
 /* Shows the profile's caveats below a table, or as the array "notes" of a JSON object. */
 void print_caveats(const struct profile *profile);
 void json_caveats(struct json *json, const struct profile *profile);

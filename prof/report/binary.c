@@ -55,7 +55,7 @@ static bool binary_open(struct binary *binary, char *path)
         return false;
     }
     binary->inode = status.st_ino;
-    binary->modified_ms = (int64_t)((uint64_t)status.st_mtim.tv_sec * 1000);
+    binary->modified_ms = modified_ms(&status);
     return true;
 }
 

@@ -52,3 +52,9 @@ const char *path_base(const char *path)
     const char *slash = strrchr(path, '/');
     return slash != NULL ? slash + 1 : path;
 }
+
+int64_t modified_ms(const struct stat *status)
+{
+    return (int64_t)((uint64_t)status->st_mtim.tv_sec * 1000 +
+                     (uint64_t)status->st_mtim.tv_nsec / 1000000);
+}

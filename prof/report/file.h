@@ -3,6 +3,8 @@
 
 #include "prof/report/failure.h"
 
+#include <sys/stat.h>
+
 /* Appends the contents of `path`, which may be a pipe or a file in /proc, to `contents`.
  * Fails, naming the file, if it cannot be read or holds more than `limit` bytes. */
 bool file_read(const char *path, size_t limit, struct buffer *contents, struct failure *failure);
@@ -12,3 +14,6 @@ int file_read_descriptor(int descriptor, size_t limit, struct buffer *contents);
 
 /* What follows the last slash. */
 const char *path_base(const char *path);
+
+/* When the file was last written, in Unix time. */
+int64_t modified_ms(const struct stat *status);

@@ -1,0 +1,138 @@
+/* `tally export`: a profile in another tool's format. */
+#include "prof/cli/open.h"
+#include "prof/cli/output.h"
+#include "prof/report/recording.h"
+#include "prof/report/source.h"
+#include "prof/report/writers.h"
+
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+struct format {
+    const char *name;
+    profile_writer *write;
+    unsigned wants;
+    bool binary;    /* not for a terminal */
+    bool heap_only; /* unless --mappings is given, so that comparisons with jemalloc's files hold */
+};
+
+#define COLOURED (SOURCE_SAMPLES | SOURCE_TRACKING)
+
+static const struct format formats[] = {
+    {.name = "heap", .write = write_heap, .wants = SOURCE_SAMPLES, .heap_only = true},
+    {.name = "pprof", .write = write_pprof, .binary = true},
+    {.name = "collapsed", .write = write_collapsed},
+    {.name = "flamegraph", .write = write_flamegraph, .wants = COLOURED},
+    {.name = "callgraph", .write = write_callgraph, .wants = COLOURED},
+    {.name = "recording",
+     .write = write_recording,
+     .wants = SOURCE_TIMELINE | SOURCE_SAMPLES,
+     .binary = true},
+};
+
+static bool choose_format(const struct arguments *arguments, struct format *format)
+{
+    const char *names[COUNT_OF(formats) + 1] = {NULL};
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        names[i] = formats[i].name;
+    unsigned choice = NONE;
+    if (!flag_choice(arguments, "format", names, &choice))
+        return false;
+    if (choice == NONE) {
+        report_usage(arguments, "export needs --format.");
+        return false;
+    }
+    *format = formats[choice];
+    const char *path = flag_value(arguments, "output");
+    const char *suffix = path != NULL ? strrchr(path, '.') : NULL;
+    if (format->write == write_callgraph && suffix != NULL && strcasecmp(suffix, ".svg") == 0)
+        format->write = write_callgraph_svg;
+    if (format->write == write_heap && flag_given(arguments, "symbolized"))
+        format->write = write_heap_symbolized;
+    return true;
+}
+
+static const char *find_conflict(const struct arguments *arguments, const struct format *format)
+{
+    if (flag_given(arguments, "symbolized") && format->write != write_heap_symbolized)
+        return "--symbolized is for --format heap; the other formats always have names.";
+    if (flag_given(arguments, "mappings") && flag_given(arguments, "heap-only"))
+        return "--mappings and --heap-only contradict each other.";
+    if (format->binary && !flag_given(arguments, "output") && isatty(STDOUT_FILENO))
+        return "this format is not text. Name a file with -o FILE.";
+    return NULL;
+}
+
+static int write_profile(const struct arguments *arguments, const struct format *format,
+                         struct profile *profile)
+{
+    struct write_options options = {
+        .total = flag_given(arguments, "total"),
+        .heap_only = flag_given(arguments, "heap-only") ||
+                     (format->heap_only && !flag_given(arguments, "mappings")),
+        .no_wrappers = flag_given(arguments, "no-wrappers"),
+    };
+    if (options.total && !check_totals(profile))
+        return STATUS_FAILED;
+    struct output output;
+    struct failure failure;
+    if (!output_open(&output, flag_value(arguments, "output"), &failure))
+        return report_failure(&failure);
+    if (!format->write(profile, &options, output.stream, &failure)) {
+        output_abandon(&output);
+        return report_failure(&failure);
+    }
+    if (!output_commit(&output, &failure))
+        return report_failure(&failure);
+    for (size_t i = 0; i < profile->caveats.count; i++)
+        report_note("%s", profile->caveats.items[i]);
+    return STATUS_OK;
+}
+
+static int run_export(const struct arguments *arguments)
+{
+    struct format format;
+    if (!choose_format(arguments, &format))
+        return STATUS_USAGE;
+    const char *conflict = find_conflict(arguments, &format);
+    if (conflict != NULL)
+        return report_usage(arguments, "%s", conflict);
+    struct profile *profile = open_profile(arguments, arguments->operands.items[0], format.wants);
+    int status = profile != NULL ? write_profile(arguments, &format, profile) : STATUS_FAILED;
+    profile_destroy(profile);
+    return status;
+}
+
+static const struct flag flags[] = {
+    {"format", 'f', "FORMAT", "one of the formats above"},
+    {"output", 'o', "FILE", "write here and not to standard output"},
+    {"symbolized", 0, NULL, "put the names into a heap file"},
+    {"total", 0, NULL, "count all that was ever allocated, freed or not"},
+    {"mappings", 0, NULL, "add the mappings to a heap file"},
+    {"heap-only", 0, NULL, "leave the mappings out of the other formats"},
+    {"no-wrappers", 0, NULL, "end each stack at its owner"},
+    FILTER_FLAGS,
+    NAME_FLAGS,
+    {0},
+};
+
+const struct command export_command = {
+    .name = "export",
+    .usage = "SOURCE --format FORMAT [-o FILE] [OPTIONS]",
+    .summary = "Write a profile for another tool, or as a picture",
+    .description = "Writes the profile of SOURCE in one of these formats:\n"
+                   "  heap        jemalloc's heap_v2, for jeprof\n"
+                   "  pprof       profile.proto with names and build ids, for Go's pprof\n"
+                   "  collapsed   one line for each stack, for flame graph tools\n"
+                   "  flamegraph  a flame graph in SVG\n"
+                   "  callgraph   a call graph in DOT, or drawn by dot if FILE ends in .svg\n"
+                   "  recording   the history with its names, to open on another machine\n",
+    .examples = "tally export mysqld --format flamegraph -o mysqld.svg\n"
+                "tally export mysqld --format heap --symbolized -o before.heap\n"
+                "tally export jeprof.4211.0.m0.heap --format pprof -o mysqld.pb\n",
+    .flags = flags,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run_export,
+};

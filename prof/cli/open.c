@@ -1,0 +1,93 @@
+/* Opens a SOURCE as the command line asks, and shows what every answer has in common. */
+#include "prof/cli/open.h"
+
+#include "prof/cli/terminal.h"
+#include "prof/report/file.h"
+#include "prof/report/source.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A mistyped path would otherwise show only as names that stay missing. */
+static bool check_paths(const struct strings *paths, struct failure *failure)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        if (access(paths->items[i], R_OK) != 0)
+            return fail(failure, "cannot read %s: %s.", paths->items[i], strerror(errno));
+    }
+    return true;
+}
+
+static bool name_profile(const struct arguments *arguments, struct profile *profile,
+                         struct failure *failure)
+{
+    struct name_options options = {
+        .wrappers = flag_values(arguments, "wrapper"),
+        .debug_folders = flag_values(arguments, "debug-dir"),
+        .binaries = flag_values(arguments, "binary"),
+        .lines = flag_given(arguments, "lines"),
+        .full_names = flag_given(arguments, "full-names"),
+    };
+    if (!check_paths(&options.binaries, failure) || !check_paths(&options.debug_folders, failure))
+        return false;
+    names_resolve(profile, &options);
+    return names_filter(profile, flag_value(arguments, "focus"), flag_value(arguments, "ignore"),
+                        failure);
+}
+
+/* A heap file does not say when it was taken. Its own age shows a binary that is newer. */
+static void date_by_file(struct profile *profile, const char *source)
+{
+    struct stat status;
+    if (profile->taken_ms == 0 && !profile->process.live && stat(source, &status) == 0 &&
+        S_ISREG(status.st_mode))
+        profile->taken_ms = modified_ms(&status);
+}
+
+struct profile *open_profile(const struct arguments *arguments, const char *source, unsigned wants)
+{
+    struct failure failure;
+    struct profile *profile = source_open(source, wants, &failure);
+    if (profile != NULL)
+        date_by_file(profile, source);
+    if (profile != NULL && name_profile(arguments, profile, &failure))
+        return profile;
+    report_failure(&failure);
+    profile_destroy(profile);
+    return NULL;
+}
+
+bool check_totals(const struct profile *profile)
+{
+    if (!profile->has_totals)
+        report_note("%s says only what is live, not what was allocated in total.\nLeave out "
+                    "--total, or take a dump with prof_accum:true.",
+                    profile->source);
+    return profile->has_totals;
+}
+
+void print_caveats(const struct profile *profile)
+{
+    if (profile->caveats.count != 0)
+        print_line(STYLE_PLAIN, "%s", "");
+    for (size_t i = 0; i < profile->caveats.count; i++)
+        print_line(STYLE_WARNING, "%s", profile->caveats.items[i]);
+}
+
+void json_caveats(struct json *json, const struct profile *profile)
+{
+    json_array(json, "notes");
+    for (size_t i = 0; i < profile->caveats.count; i++)
+        json_string(json, NULL, profile->caveats.items[i]);
+    json_array_end(json);
+}
+
+void json_stack(struct json *json, const char *key, struct profile *profile, uint32_t stack)
+{
+    const struct stack *frames = &profile->stacks.items[stack];
+    json_array(json, key);
+    for (uint32_t at = 0; at < frames->depth; at++)
+        json_string(json, NULL, frame_name(profile, frames->frames[at]));
+    json_array_end(json);
+}
