@@ -21,7 +21,7 @@ struct options options = {
     .prof_dump_gap_ms = 1000,
     .prof_dump_max_bytes = GIB,
     .control = true,
-    .history_interval_ms = 1000,
+    .history_interval_ms = 5000,
     .record_max_bytes = 256 * MIB,
 };
 
@@ -80,7 +80,7 @@ const struct option_row option_rows[] = {
      "Most bytes that automatic dumps and dumps from SQL may write together."},
 
     {KEY(control), OPTION_BOOL, "Whether to serve the local socket that `tally` uses."},
-    {KEY(history_interval_ms), OPTION_MILLISECONDS, "Finest step of the history.", .least = 1},
+    {KEY(history_interval_ms), OPTION_MILLISECONDS, "Finest step of the history: 0 keeps none."},
     {KEY(record_dir), OPTION_PATH,
      "Folder that keeps the history on disk, as `*.tally`. It is created if need be."},
     {KEY(record_max_bytes), OPTION_BYTES, "Most bytes that recordings in `record_dir` may take."},

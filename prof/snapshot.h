@@ -16,6 +16,7 @@ enum snapshot_part {
     SNAPSHOT_STATES = 1 << 5,   /* STATES and CLASS */
     SNAPSHOT_SETTINGS = 1 << 6, /* OPTION and WARNING */
     SNAPSHOT_SAMPLING = 1 << 7, /* SAMPLING alone */
+    SNAPSHOT_HISTORY = 1 << 8,  /* HISTORY, then STACK, MODULE, CHANGES and POINT */
 };
 
 /* Writes `parts`, a set of snapshot_part, without a header and without flushing. */

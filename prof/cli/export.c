@@ -1,6 +1,8 @@
 /* `tally export`: a profile in another tool's format. */
+#include "prof/cli/moment.h"
 #include "prof/cli/open.h"
 #include "prof/cli/output.h"
+#include "prof/report/massif.h"
 #include "prof/report/recording.h"
 #include "prof/report/source.h"
 #include "prof/report/writers.h"
@@ -22,6 +24,7 @@ struct format {
 static const struct format formats[] = {
     {.name = "heap", .write = write_heap, .wants = SOURCE_SAMPLES, .heap_only = true},
     {.name = "pprof", .write = write_pprof, .binary = true},
+    {.name = "massif", .write = write_massif, .wants = SOURCE_TIMELINE},
     {.name = "collapsed", .write = write_collapsed},
     {.name = "flamegraph", .write = write_flamegraph, .wants = COLOURED},
     {.name = "callgraph", .write = write_callgraph, .wants = COLOURED},
@@ -59,6 +62,10 @@ static const char *find_conflict(const struct arguments *arguments, const struct
         return "--symbolized is for --format heap; the other formats always have names.";
     if (flag_given(arguments, "mappings") && flag_given(arguments, "heap-only"))
         return "--mappings and --heap-only contradict each other.";
+    if (flag_given(arguments, "since") && format->write != write_massif)
+        return "--since is for --format massif; the other formats hold one moment.";
+    if (flag_given(arguments, "at") && format->write == write_recording)
+        return "a recording holds the whole history, so --at has no meaning for it.";
     if (format->binary && !flag_given(arguments, "output") && isatty(STDOUT_FILENO))
         return "this format is not text. Name a file with -o FILE.";
     return NULL;
@@ -93,7 +100,7 @@ static int write_profile(const struct arguments *arguments, const struct format 
 static int run_export(const struct arguments *arguments)
 {
     struct format format;
-    if (!choose_format(arguments, &format))
+    if (!choose_format(arguments, &format) || !moment_check(arguments))
         return STATUS_USAGE;
     const char *conflict = find_conflict(arguments, &format);
     if (conflict != NULL)
@@ -112,6 +119,7 @@ static const struct flag flags[] = {
     {"mappings", 0, NULL, "add the mappings to a heap file"},
     {"heap-only", 0, NULL, "leave the mappings out of the other formats"},
     {"no-wrappers", 0, NULL, "end each stack at its owner"},
+    MOMENT_FLAGS,
     FILTER_FLAGS,
     NAME_FLAGS,
     {0},
@@ -124,6 +132,7 @@ const struct command export_command = {
     .description = "Writes the profile of SOURCE in one of these formats:\n"
                    "  heap        jemalloc's heap_v2, for jeprof\n"
                    "  pprof       profile.proto with names and build ids, for Go's pprof\n"
+                   "  massif      the history and its peak, for ms_print\n"
                    "  collapsed   one line for each stack, for flame graph tools\n"
                    "  flamegraph  a flame graph in SVG\n"
                    "  callgraph   a call graph in DOT, or drawn by dot if FILE ends in .svg\n"

@@ -1,6 +1,7 @@
 /* Opens a SOURCE as the command line asks, and shows what every answer has in common. */
 #include "prof/cli/open.h"
 
+#include "prof/cli/moment.h"
 #include "prof/cli/terminal.h"
 #include "prof/report/file.h"
 #include "prof/report/source.h"
@@ -48,10 +49,14 @@ static void date_by_file(struct profile *profile, const char *source)
 struct profile *open_profile(const struct arguments *arguments, const char *source, unsigned wants)
 {
     struct failure failure;
-    struct profile *profile = source_open(source, wants, &failure);
+    /* --at and --since are about the operand, not about a --base. */
+    bool looks_back = moment_wanted(arguments) && source == arguments->operands.items[0];
+    struct profile *profile =
+        source_open(source, wants | (looks_back ? SOURCE_TIMELINE : 0), &failure);
     if (profile != NULL)
         date_by_file(profile, source);
-    if (profile != NULL && name_profile(arguments, profile, &failure))
+    if (profile != NULL && (!looks_back || moment_select(arguments, profile, &failure)) &&
+        name_profile(arguments, profile, &failure))
         return profile;
     report_failure(&failure);
     profile_destroy(profile);

@@ -1,6 +1,7 @@
 /* `tally top`: who holds the memory, and what changed. */
 #include "prof/cli/top.h"
 
+#include "prof/cli/moment.h"
 #include "prof/cli/open.h"
 #include "prof/report/source.h"
 
@@ -106,7 +107,7 @@ static struct profile *open_side(const struct arguments *arguments, const char *
 static bool read_options(const struct arguments *arguments, struct top *top)
 {
     unsigned by = RANK_BY_OWNER;
-    if (!flag_choice(arguments, "by", groupings, &by))
+    if (!flag_choice(arguments, "by", groupings, &by) || !moment_check(arguments))
         return false;
     uint64_t limit = by == RANK_BY_STACK ? USUAL_STACKS : USUAL_ROWS;
     if (!flag_number(arguments, "limit", 0, UINT32_MAX, &limit))
@@ -122,6 +123,10 @@ static bool read_options(const struct arguments *arguments, struct top *top)
     if (flag_given(arguments, "since") && (flag_given(arguments, "base") || options->total ||
                                            options->untracked || by == RANK_BY_THREAD))
         conflict = "--since cannot go with --base, --total, --untracked or --by thread.";
+    if (flag_given(arguments, "at") &&
+        (options->total || options->untracked || by == RANK_BY_THREAD))
+        conflict = "the history keeps live bytes by stack, so --at cannot go with --total, "
+                   "--untracked or --by thread.";
     if (conflict != NULL)
         report_usage(arguments, "%s", conflict);
     return conflict == NULL;
@@ -167,6 +172,7 @@ static const struct flag flags[] = {
     {"untracked", 0, NULL, "count only what performance_schema does not see"},
     {"limit", 'n', "ROWS", "rows in the table (20, or 5 stacks); 0 for all"},
     JSON_FLAG,
+    MOMENT_FLAGS,
     FILTER_FLAGS,
     NAME_FLAGS,
     {0},
@@ -184,6 +190,8 @@ const struct command top_command = {
     .examples = "tally top mysqld\n"
                 "tally top mysqld --by thread\n"
                 "tally top mysqld --by stack --focus 'ha_innopart::'\n"
+                "tally top mysqld --at peak\n"
+                "tally top mysqld --since 1h\n"
                 "tally top after.heap --base before.heap\n"
                 "tally top 4211 --wrapper 'pool_*' --json\n",
     .flags = flags,

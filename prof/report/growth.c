@@ -151,7 +151,8 @@ static double highest_level(const struct reading *readings, size_t count, double
 }
 
 /* The rising side of a sawtooth looks like a leak, but the site has been that high before. */
-static bool is_new_ground(const struct stretch *stretch, const struct reading *earlier, size_t count)
+static bool is_new_ground(const struct stretch *stretch, const struct reading *earlier,
+                          size_t count)
 {
     const struct reading *first = stretch->floors[0], *last = stretch->floors[stretch->count - 1];
     double level = highest_level(earlier, count, (last->time_ms - first->time_ms) / PARTS);

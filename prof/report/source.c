@@ -5,6 +5,7 @@
 #include "prof/report/decode.h"
 #include "prof/report/file.h"
 #include "prof/report/heap_file.h"
+#include "prof/report/timeline.h"
 #include "prof/snapshot.h"
 
 #include <stdio.h>
@@ -22,6 +23,7 @@ static const struct {
     unsigned wants, parts;
 } extra_parts[] = {
     {SOURCE_SAMPLES | SOURCE_TRACKING, SNAPSHOT_SAMPLES | SNAPSHOT_MAPPINGS},
+    {SOURCE_TIMELINE, SNAPSHOT_HISTORY},
 };
 
 static struct profile *keep_if(bool done, struct profile *profile)
@@ -63,6 +65,8 @@ static struct profile *open_file(const char *path, unsigned wants, struct failur
             stream_index(&stream, path, failure) && decode_stream(profile, &stream, wants, failure);
     else if (done)
         done = heap_file_read(profile, bytes->data, bytes->size, failure);
+    if (done && profile->statistics)
+        timeline_settle(profile, &profile->statistics->stream);
     stream_release(&stream);
     return keep_if(done, profile);
 }

@@ -1,7 +1,9 @@
 /* Checks and indexes a record stream once, so that its readers can pass over it freely. */
 #include "prof/report/stream.h"
 
+#include <endian.h>
 #include <stdlib.h>
+#include <string.h>
 
 bool stream_detect(const void *bytes, size_t size)
 {
@@ -28,6 +30,35 @@ static bool check_header(const struct buffer *bytes, const char *source, struct 
     }
 }
 
+static uint64_t little_endian(const char *bytes)
+{
+    uint64_t number;
+    memcpy(&number, bytes, sizeof number);
+    return le64toh(number);
+}
+
+/* A recorder's file begins with the range of bytes that count, because it is replaced in place.
+ * Moves `whole_size` to the start of that range, and returns its end. */
+static size_t find_extent(struct stream *stream)
+{
+    size_t size = stream->bytes.size, offset = FORMAT_HEADER_SIZE, length;
+    struct format_record record;
+    if (format_read(stream->bytes.data, size, &offset, &record) != FORMAT_WHOLE ||
+        record.type != FORMAT_EXTENT)
+        return size;
+    const char *fields = format_get_bytes(&record, &length);
+    stream->whole_size = offset;
+    if (length < 2 * sizeof(uint64_t))
+        return size;
+    uint64_t start = little_endian(fields), end = little_endian(fields + sizeof start);
+    if (start > size || end > size)
+        stream->ending = FORMAT_CUT;
+    if (start > size)
+        return offset;
+    stream->whole_size = size_max(start, offset);
+    return end ? size_min(end, size) : size;
+}
+
 bool stream_index(struct stream *stream, const char *source, struct failure *failure)
 {
     const struct buffer *bytes = &stream->bytes;
@@ -36,9 +67,9 @@ bool stream_index(struct stream *stream, const char *source, struct failure *fai
     stream->records.count = 0;
     stream->whole_size = FORMAT_HEADER_SIZE;
     stream->ending = FORMAT_WHOLE;
-    while (stream->whole_size < bytes->size) {
+    for (size_t end = find_extent(stream); stream->whole_size < end;) {
         struct format_record record;
-        stream->ending = format_read(bytes->data, bytes->size, &stream->whole_size, &record);
+        stream->ending = format_read(bytes->data, end, &stream->whole_size, &record);
         if (stream->ending != FORMAT_WHOLE)
             break;
         if (stream->records.count == STREAM_RECORD_LIMIT)

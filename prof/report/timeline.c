@@ -110,13 +110,30 @@ void timeline_finish(struct profile *profile)
         profile->timeline = NULL;
 }
 
+void timeline_settle(struct profile *profile, const struct stream *stream)
+{
+    struct format_record record;
+    bool is_finished = stream_last(stream, FORMAT_END, &record);
+    if (profile->timeline && (!is_finished || !stream_last(stream, FORMAT_SITE, &record)))
+        timeline_select(profile, timeline_last(profile->timeline));
+    if (is_finished)
+        return;
+    if (profile->timeline)
+        profile_caveat(profile,
+                       "The recording has no end: its process was killed or is still running, or "
+                       "the file is cut short. Its last point is of %s.",
+                       show_time(profile->taken_ms).text);
+    else if (stream->ending == FORMAT_WHOLE)
+        profile_caveat(profile, "The recording is cut short before its first point.");
+}
+
 bool timeline_require(const struct profile *profile, struct failure *failure)
 {
     if (profile->timeline)
         return true;
     if (profile->process.live)
         return fail(failure,
-                    "%s keeps no history, because it was started with prof:false or with "
+                    "%s keeps no history, because it was started with "
                     "history_interval_ms:0.",
                     profile->source);
     return fail(failure,

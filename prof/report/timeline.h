@@ -15,6 +15,7 @@
 #include "prof/format.h"
 #include "prof/point.h"
 #include "prof/report/profile.h"
+#include "prof/report/stream.h"
 
 struct site_change {
     uint32_t site;
@@ -53,6 +54,10 @@ bool timeline_read(struct profile *profile, struct format_record *record, stack_
                    void *context);
 /* Follows the last record. Leaves `profile->timeline` NULL if there was no whole point. */
 void timeline_finish(struct profile *profile);
+
+/* For a stream that was read from a file. Without its END record the last snapshot may be partial
+ * or absent, so the profile shows the last point instead, and says so. */
+void timeline_settle(struct profile *profile, const struct stream *stream);
 
 /* Fails, saying why, if the profile has no history. The functions below need one. */
 bool timeline_require(const struct profile *profile, struct failure *failure);
