@@ -35,8 +35,7 @@ endfunction()
 file(GLOB TALLY_ALLOC_SOURCES CONFIGURE_DEPENDS alloc/*.c)
 file(GLOB TALLY_PROF_SOURCES CONFIGURE_DEPENDS prof/*.c)
 tally_objects(alloc_objects ${TALLY_ALLOC_SOURCES})
-tally_objects(prof_objects ${TALLY_PROF_SOURCES} ${PROJECT_BINARY_DIR}/empty.c)
-file(WRITE ${PROJECT_BINARY_DIR}/empty.c "")
+tally_objects(prof_objects ${TALLY_PROF_SOURCES})
 if(TALLY_LIBUNWIND)
   find_library(LIBUNWIND unwind)
   if(NOT LIBUNWIND)
@@ -49,6 +48,18 @@ endif()
 add_library(tallymalloc SHARED)
 target_link_libraries(tallymalloc PRIVATE alloc_objects prof_objects)
 target_link_options(tallymalloc PRIVATE LINKER:-z,now,-z,nodelete,-z,defs,--as-needed,--build-id)
+
+# The static library is one object, so that a program gets all of it or none, and our own names are
+# made local, so that they cannot clash with the program's.
+set(TALLY_OBJECTS $<TARGET_OBJECTS:alloc_objects> $<TARGET_OBJECTS:prof_objects>)
+add_custom_command(OUTPUT tallymalloc.o
+  COMMAND ${CMAKE_LINKER} -r -o tallymalloc.o ${TALLY_OBJECTS}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden tallymalloc.o
+  DEPENDS alloc_objects prof_objects ${TALLY_OBJECTS}
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(tallymalloc_static STATIC ${PROJECT_BINARY_DIR}/tallymalloc.o)
+set_target_properties(tallymalloc_static PROPERTIES OUTPUT_NAME tallymalloc LINKER_LANGUAGE C)
+target_link_libraries(tallymalloc_static INTERFACE ${TALLY_LIBC})
 
 # The command.
 file(GLOB TALLY_REPORT_SOURCES CONFIGURE_DEPENDS prof/report/*.c prof/mysql/*.c)

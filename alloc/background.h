@@ -17,3 +17,47 @@ bool background_running(void);
 bool background_stopping(void);
 /* Whether the caller is a service. */
 bool background_is_self(void);
+
+/* For the allocator's core. */
+
+enum background_state {
+    BACKGROUND_IDLE,
+    BACKGROUND_STARTING,
+    BACKGROUND_RUNNING,
+    BACKGROUND_STOPPING
+};
+
+extern HIDDEN uint32_t background_state;
+
+/* glibc 2.32 and later clear it in the first pthread_create. */
+extern char __libc_single_threaded __attribute__((weak));
+/* Whether that flag is there and is about this process. A forked child inherits its parent's. */
+extern HIDDEN bool background_trusts_libc;
+
+/* Whether the program has just made its first thread. */
+INLINE bool background_may_be_due(void)
+{
+    return LOAD(background_state) == BACKGROUND_IDLE && LOAD(background_trusts_libc) &&
+           !LOAD(__libc_single_threaded);
+}
+
+void background_consider(void);
+
+/* Starts the services if the process has earned them. For allocation paths that hold no lock. */
+INLINE void background_poll(void)
+{
+    if (UNLIKELY(LOAD(background_state) == BACKGROUND_IDLE))
+        background_consider();
+}
+
+/* Whether the heap alone earns the process its services. */
+bool background_heap_is_big(void);
+/* From the library's constructor: threads may be made from now on. */
+void background_allow(void);
+/* Stops and joins the services if no thread with a cache is left, so that they never keep the
+ * process alive. A service that calls it must return next. */
+void background_settle(void);
+
+void background_visit_locks(lock_visitor *visit);
+/* In a forked child: forgets the parent's services. background_poll may then start its own. */
+void background_fork_child(void);

@@ -52,3 +52,9 @@ INLINE unsigned log2_floor(size_t value)
 {
     return 63U ^ (unsigned)__builtin_clzll(value);
 }
+
+/* Most masks are empty, and without a popcount instruction the count is a call. */
+INLINE size_t count_bits(uint64_t mask)
+{
+    return mask ? (size_t)__builtin_popcountll(mask) : 0;
+}

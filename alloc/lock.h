@@ -17,11 +17,21 @@ enum {
 };
 
 extern HIDDEN __thread bool lock_holds_all;
+/* How many locks this thread holds or is waiting for. A signal handler that finds it non-zero has
+ * interrupted the library, and must take no lock. */
+extern HIDDEN __thread unsigned lock_depth;
 
 void lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
 
-INLINE bool lock_try(struct lock *lock)
+INLINE void lock_count(int change)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    lock_depth += (unsigned)change;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+INLINE bool lock_grab(struct lock *lock)
 {
     uint32_t expected = LOCK_FREE;
     return UNLIKELY(lock_holds_all) ||
@@ -29,9 +39,19 @@ INLINE bool lock_try(struct lock *lock)
                                        __ATOMIC_RELAXED);
 }
 
+INLINE bool lock_try(struct lock *lock)
+{
+    lock_count(1);
+    if (LIKELY(lock_grab(lock)))
+        return true;
+    lock_count(-1);
+    return false;
+}
+
 INLINE void lock_acquire(struct lock *lock)
 {
-    if (UNLIKELY(!lock_try(lock)))
+    lock_count(1);
+    if (UNLIKELY(!lock_grab(lock)))
         lock_wait(lock);
 }
 
@@ -40,6 +60,7 @@ INLINE void lock_release(struct lock *lock)
     if (LIKELY(!lock_holds_all) &&
         UNLIKELY(__atomic_exchange_n(&lock->word, LOCK_FREE, __ATOMIC_RELEASE) == LOCK_CONTENDED))
         lock_wake(lock);
+    lock_count(-1);
 }
 
 /* Each module has a function that applies one of these to all its locks, in locking order. Fork

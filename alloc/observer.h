@@ -65,6 +65,9 @@ struct observer {
 
 extern HIDDEN const struct observer observer __attribute__((weak));
 
+/* Calls a hook that returns nothing, if there is an observer. */
+#define OBSERVE(hook, ...) (&observer ? observer.hook(__VA_ARGS__) : (void)0)
+
 /* The calling thread's state, or NULL if it has no cache and cannot get one. Not for use in a hook.
  */
 struct observed_thread *observed_thread_self(void);

@@ -26,8 +26,19 @@ void *os_reserve(size_t size, size_t alignment);
 /* Makes reserved pages writable. On failure they stay reserved. */
 bool os_commit(void *start, size_t size);
 bool os_unmap(void *start, size_t size);
+
+enum os_remap_mode {
+    OS_IN_PLACE,
+    OS_MAY_MOVE
+};
+
+/* Resizes a mapping. Returns where it is now, or NULL if it is unchanged. */
+void *os_remap(void *start, size_t size, size_t new_size, enum os_remap_mode mode);
+
 /* Gives pages back to the kernel. Only if it returns true do they read as zeros. */
 bool os_purge(void *start, size_t size);
+/* Gives back the whole pages inside a range that holds only zeros. */
+void os_purge_within(void *start, size_t size);
 void os_advise_huge_pages(void *start, size_t size, bool wanted);
 
 /* Registers for os_barrier, and says whether the kernel allows it. */

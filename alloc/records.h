@@ -8,7 +8,9 @@
 #include "alloc/list.h"
 #include "alloc/lock.h"
 
-/* Zeroed memory of any size, or NULL. It is aligned to 16 bytes, and to a cache line if `size` is
+#define RECORD_SIZE_MAX (64 * GIB)
+
+/* Zeroed memory, or NULL. It is aligned to 16 bytes, and to a cache line if `size` is
  * a multiple of one. Pages of a large record cost nothing until they are written. Each size has one
  * process-wide lock, so hot paths use a pool instead. */
 void *record_alloc(size_t size);

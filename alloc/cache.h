@@ -1,0 +1,133 @@
+/* A thread cache: for each class a bin, which is a stack of blocks on loan from the arenas.
+ *
+ *     slots:  [ sentinel | oldest ...          ... newest | room         ]
+ *                        0         floor             count          ceiling
+ *
+ * The owner pops while count > floor and pushes while count < ceiling, with no lock and no atomic
+ * instruction. All else happens under the cache's lock. A closed bin has a floor above and a
+ * ceiling below any count, so it misses both ways; recall.c can then empty it from another thread.
+ * All zeros is a cache in which every bin misses. */
+#pragma once
+
+#include "alloc/arena.h"
+#include "alloc/observer.h"
+
+/* `state` holds the count in its low bits and the number of pops so far above them, so that one
+ * addition pops a block and keeps the statistics. */
+#define BIN_COUNT_BITS 16
+#define BIN_POP (((uint64_t)1 << BIN_COUNT_BITS) - 1)
+
+enum bin_phase {
+    BIN_UNUSED, /* has no slots */
+    BIN_OPEN,
+    BIN_CLOSED,
+    BIN_STALE /* closed, and the owner has not come for it in a whole tick */
+};
+
+struct bin {
+    uint64_t state;
+    void **slots;
+    uint16_t floor, ceiling;
+    uint16_t capacity;
+    uint16_t untouched; /* no block below this was popped since the bin was opened */
+    uint16_t reach;     /* how far the floor drops at the next miss */
+    uint8_t phase;
+    uint8_t last_miss;
+} __attribute__((aligned(32)));
+
+struct cache {
+    int64_t countdown; /* requested bytes until the next offer to the observer */
+    bool busy;         /* the owner is between its test of a bin's bounds and its last store */
+    bool redraw;       /* the observer wants to choose the countdown anew */
+    bool enabled;
+    struct lock lock;
+    struct arena *arena;
+    size_t room;      /* the bytes that all bins could hold */
+    int64_t borrowed; /* bytes that came into bins from arenas, less those that went back */
+    /* Bytes allocated and freed past the bins. Only the owner uses them. */
+    uint64_t direct_allocated, direct_freed;
+
+    struct bin bins[CLASS_COUNT];
+
+    /* See roster.h. */
+    struct link link;
+    int thread_id;
+    uint8_t life;
+    bool recallable;
+
+    struct observed_thread observed;
+} __attribute__((aligned(CACHE_LINE)));
+
+/* The owner's marks cost nothing: the reclaimer's membarrier supplies the fences. ThreadSanitizer
+ * does not know that call, so its build has real ones. */
+#ifdef TALLY_FENCED
+#define CACHE_ORDER __ATOMIC_SEQ_CST
+#else
+#define CACHE_ORDER __ATOMIC_RELAXED
+#endif
+
+INLINE void cache_mark_busy(struct cache *cache, bool busy)
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    __atomic_store_n(&cache->busy, busy, CACHE_ORDER);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+INLINE uint16_t bin_count(const struct bin *bin)
+{
+    return (uint16_t)LOAD(bin->state);
+}
+
+/* The fast half of malloc. Returns false if the bin misses. */
+INLINE bool cache_pop(struct cache *cache, size_t class, void **block)
+{
+    struct bin *bin = &cache->bins[class];
+    cache_mark_busy(cache, true);
+    uint64_t state = LOAD(bin->state);
+    if (UNLIKELY((uint16_t)state <= __atomic_load_n(&bin->floor, CACHE_ORDER))) {
+        cache_mark_busy(cache, false);
+        return false;
+    }
+    *block = bin->slots[(size_t)(uint16_t)state - 1];
+    STORE(bin->state, state + BIN_POP);
+    cache_mark_busy(cache, false);
+    return true;
+}
+
+/* The fast half of free. Returns false if the bin misses, or if `block` is the one last freed. */
+INLINE bool cache_push(struct cache *cache, size_t class, void *block)
+{
+    struct bin *bin = &cache->bins[class];
+    cache_mark_busy(cache, true);
+    uint64_t state = LOAD(bin->state);
+    if (UNLIKELY((uint16_t)state >= __atomic_load_n(&bin->ceiling, CACHE_ORDER)) ||
+        UNLIKELY(bin->slots[(size_t)(uint16_t)state - 1] == block)) {
+        cache_mark_busy(cache, false);
+        return false;
+    }
+    bin->slots[(uint16_t)state] = block;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a forked child may see any prefix of our stores */
+    STORE(bin->state, state + 1);
+    cache_mark_busy(cache, false);
+    return true;
+}
+
+/* The slow halves, for the owner. They take the lock, and open, grow, refill or flush the bin. */
+
+/* NULL if the block must come straight from an arena. */
+void *cache_pop_slowly(struct cache *cache, unsigned class);
+/* False if the block must go straight to its arena. Aborts if it is the one last freed. */
+bool cache_push_slowly(struct cache *cache, unsigned class, void *block);
+
+/* The caller of these holds the cache's lock. */
+
+void bin_close(struct bin *bin);
+/* Returns a bin's blocks and its slots, and gives the blocks' bytes. The owner cannot be in the
+ * middle of using it. */
+size_t cache_drain_bin(struct cache *cache, unsigned class, stamp_t idle_since);
+size_t cache_drain(struct cache *cache);
+bool cache_check(const struct cache *cache);
+
+/* Sets the largest block that is cached, and how much room all caches together may have beyond the
+ * allowance of each. */
+void caches_set_limits(size_t largest, size_t budget);

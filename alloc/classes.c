@@ -1,0 +1,18 @@
+#include "alloc/classes.h"
+
+#include "alloc/os.h"
+
+uint8_t class_table[SMALL_MAX / QUANTUM + 1];
+uint32_t class_sizes[CLASS_COUNT];
+
+void classes_start(void)
+{
+    size_t size = 0, entry = 0;
+    for (unsigned class = 1; class < CLASS_COUNT; class ++) {
+        size += size < 8 * QUANTUM ? QUANTUM : (size_t)1 << (log2_floor(size) - 3);
+        /* With pages above 4 KiB, several large classes have the same size. */
+        class_sizes[class] = (uint32_t)(size <= SMALL_MAX ? size : round_up(size, os_page_size));
+        for (; entry < COUNT_OF(class_table) && entry * QUANTUM <= size; entry++)
+            class_table[entry] = (uint8_t) class;
+    }
+}

@@ -1,0 +1,56 @@
+/* Size classes: steps of 16 bytes up to 256, then eight to each doubling, so that rounding wastes
+ * at most an eighth. MySQL's requests lie just above powers of two, where coarser classes lose
+ * most.
+ *
+ *     class 0                 no class: its bin is always both empty and full
+ *     1 to 72, up to 32 KiB   small: slots in a slab
+ *     73 to 128, up to 4 MiB  large: pages of their own
+ *
+ * A class's size is a multiple of every power of two that divides a request mapped to it, which is
+ * how aligned requests are served. The tables are filled once, by classes_start. */
+#pragma once
+
+#include "alloc/base.h"
+
+#define QUANTUM ((size_t)16)
+#define SMALL_MAX (32 * KIB)
+#define LARGE_MAX (4 * MIB)
+#define SMALL_CLASS_COUNT 73U
+#define CLASS_COUNT 129U
+
+extern HIDDEN uint8_t class_table[SMALL_MAX / QUANTUM + 1];
+extern HIDDEN uint32_t class_sizes[CLASS_COUNT];
+
+void classes_start(void);
+
+/* `size` is at most SMALL_MAX. */
+INLINE unsigned class_of_small(size_t size)
+{
+    return class_table[(size + QUANTUM - 1) / QUANTUM];
+}
+
+/* `size` is above 128 and at most LARGE_MAX. */
+INLINE unsigned class_computed(size_t size)
+{
+    unsigned step_shift = log2_floor(size - 1) - 3;
+    return (step_shift - 4) * 8 + (unsigned)((size - 1) >> step_shift) + 1;
+}
+
+/* 0 if `size` is too big for any class. */
+INLINE unsigned class_of(size_t size)
+{
+    if (LIKELY(size <= SMALL_MAX))
+        return class_of_small(size);
+    return size <= LARGE_MAX ? class_computed(size) : 0;
+}
+
+INLINE size_t class_size(unsigned class)
+{
+    return class_sizes[class];
+}
+
+/* `class` is not 0. */
+INLINE bool class_is_small(unsigned class)
+{
+    return class < SMALL_CLASS_COUNT;
+}

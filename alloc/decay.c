@@ -1,0 +1,380 @@
+#include "alloc/decay.h"
+
+#include "alloc/background.h"
+#include "alloc/heap.h"
+#include "alloc/options.h"
+#include "alloc/purge.h"
+#include "alloc/recall.h"
+#include "alloc/records.h"
+#include "alloc/roster.h"
+#include "alloc/spares.h"
+#include "alloc/sweep.h"
+
+/* With little to do, a tick comes this often. */
+#define IDLE_TICK_MS 1000
+/* With more than BRISK_BYTES dirty, a decay time has this many ticks, none shorter than the least.
+ */
+#define BRISK_BYTES (1 * MIB)
+#define TICKS_PER_DECAY 16
+#define TICK_LEAST_MS 10
+/* Idle ticks are too coarse for a shorter decay time, so slow paths then wake the thread. */
+#define SHORT_DECAY_MS (4 * IDLE_TICK_MS)
+/* Each recall interrupts every running thread, and makes each bin in use miss a few times. */
+#define RECALL_LEAST_MS 100
+/* Asking the kernel about every idle thread is worth doing only now and then. */
+#define UNSEEN_REAP_MS 3000
+/* Stamps wrap, so longer decay times are cut to this. */
+#define DECAY_MAX_MS ((int64_t)1 << 31)
+
+/* All thread caches together, beyond the allowance of each. */
+#define CACHE_BUDGET (128 * MIB)
+/* How far below `dirty_max` a free that hit it purges: far enough to be rare, not to be long. */
+#define CAP_SLACK (16 * MIB)
+
+static struct lock decay_lock;
+
+/* Read on every slow path. */
+static struct {
+    int64_t decay_ms;
+    size_t dirty_max;
+    bool thread_wanted, thread_running;
+    bool wake_wanted; /* the decay time is short, and the thread has seen no activity */
+    uint64_t next_tick_ms, next_cap_ms;
+} __attribute__((aligned(CACHE_LINE))) settings;
+
+/* Under the decay lock. */
+static struct {
+    uint64_t recall_ms, reap_ms, sweep_ms; /* when each was last done */
+    uint64_t brisk_until_ms;
+    bool refused; /* the last purge failed, as it does for locked pages */
+} schedule;
+
+static uint64_t ticks;
+static uint32_t wakes;
+
+static size_t dirty_limit(void)
+{
+    return LOAD(settings.decay_ms) == 0 ? 0 : LOAD(settings.dirty_max);
+}
+
+/* Spares and caches may each hold a quarter of the limit. Caches that nobody else can empty get no
+ * budget. */
+static void share_limit(void)
+{
+    size_t quarter = dirty_limit() / 4;
+    spares_set_limit(quarter);
+    caches_set_limits(size_min(options.tcache_max, size_max(quarter, SMALL_MAX)),
+                      recall_possible() ? size_min(quarter, CACHE_BUDGET) : 0);
+}
+
+void decay_start(void)
+{
+    settings.decay_ms = options.dirty_decay_ms;
+    settings.dirty_max = options.dirty_max;
+    settings.thread_wanted = options.background_thread;
+    schedule.recall_ms = schedule.reap_ms = schedule.sweep_ms = os_now_ms();
+    settings.next_tick_ms = os_now_ms() + TICK_LEAST_MS;
+    share_limit();
+}
+
+static size_t purge_heap(struct page_heap *heap, struct due due, size_t keep)
+{
+    uint64_t failures = LOAD(heap->purge_failures);
+    size_t purged = purge_pages(heap, due, keep);
+    if (purged || failures != LOAD(heap->purge_failures))
+        schedule.refused = failures != LOAD(heap->purge_failures);
+    return purged;
+}
+
+static bool over_limit(void)
+{
+    size_t dirty = LOAD(block_pages.dirty), limit = dirty_limit();
+    return dirty > limit / 2 && dirty + spares_bytes() > limit;
+}
+
+static void purge_to_limit(void)
+{
+    size_t limit = dirty_limit(), keep = limit - size_min(limit / 4, CAP_SLACK);
+    purge_heap(&block_pages, (struct due){0, 0, 0}, keep - size_min(keep, spares_bytes()));
+    STORE(settings.next_cap_ms, schedule.refused ? os_now_ms() + IDLE_TICK_MS : 0);
+}
+
+static void release_spares(uint32_t age)
+{
+    for (unsigned index = 0; index < arena_count(); index++)
+        if (arena_at(index))
+            spares_release(arena_at(index), age);
+}
+
+static uint32_t clamp_ms(uint64_t ms, uint32_t least)
+{
+    return (uint32_t)size_max(size_min(ms, IDLE_TICK_MS), least);
+}
+
+/* Whether a step that last ran at `*last_ms` is to run in this tick rather than the next. */
+static bool is_time(uint64_t *last_ms, uint64_t now_ms, uint64_t interval_ms, uint32_t wait_ms)
+{
+    if (now_ms + wait_ms / 2 < *last_ms + interval_ms)
+        return false;
+    *last_ms = now_ms;
+    return true;
+}
+
+/* Moves memory from caches and spares towards the page heap. Statistics hold the same lock, so they
+ * never see it half way. */
+static void gather(uint64_t now_ms, uint32_t decay_ms, uint32_t wait_ms)
+{
+    uint32_t recall_ms = clamp_ms(decay_ms / 5, RECALL_LEAST_MS);
+    lock_acquire(&roster_walk_lock);
+    if (is_time(&schedule.recall_ms, now_ms, recall_ms, wait_ms)) {
+        recall_tick((stamp_t)(now_ms - 2 * (uint64_t)recall_ms) | 1);
+        bool unseen = is_time(&schedule.reap_ms, now_ms, UNSEEN_REAP_MS, wait_ms);
+        roster_reap(unseen ? REAP_UNSEEN : REAP_KNOWN);
+        records_trim();
+    }
+    release_spares(clamp_ms(decay_ms / 4, 0));
+    lock_release(&roster_walk_lock);
+}
+
+/* A hole goes at its second sweep, so sweeps are two fifths of the decay time apart. Pages fall due
+ * in its last quarter, or now if the next tick would be too late. Records were freed only when the
+ * memory that they described had aged, so they wait less. */
+static void purge_due(uint64_t now_ms, uint32_t decay_ms, uint32_t wait_ms)
+{
+    bool overdue = now_ms - schedule.sweep_ms >= decay_ms;
+    if (is_time(&schedule.sweep_ms, now_ms, (uint64_t)decay_ms * 2 / 5, wait_ms))
+        sweep_arenas(overdue ? SWEEP_ALL : SWEEP_IDLE);
+    uint32_t spread = decay_ms / 4, age = decay_ms - spread;
+    struct due due = {stamp_now(), age - (uint32_t)size_min(age, wait_ms), spread};
+    if (purge_heap(&block_pages, due, 0))
+        purge_tables(&block_pages);
+    if (purge_heap(&record_pages, (struct due){due.now, due.age / 4, spread}, 0))
+        purge_tables(&record_pages);
+}
+
+static void keep_to_limit(void)
+{
+    size_t dirty = LOAD(block_pages.dirty) + spares_bytes();
+    if (dirty + sweep_estimate() > dirty_limit())
+        sweep_arenas(SWEEP_ALL);
+    if (over_limit())
+        purge_to_limit();
+}
+
+static uint32_t choose_wait(uint64_t now_ms, uint32_t decay_ms)
+{
+    bool is_short = decay_ms < SHORT_DECAY_MS;
+    if (!__atomic_exchange_n(&settings.wake_wanted, is_short, __ATOMIC_SEQ_CST) && is_short)
+        STORE(schedule.brisk_until_ms, now_ms + decay_ms + 4 * (uint64_t)RECALL_LEAST_MS);
+    bool dirty = LOAD(block_pages.dirty) + spares_bytes() > BRISK_BYTES && !schedule.refused;
+    if (!dirty && now_ms >= schedule.brisk_until_ms)
+        return IDLE_TICK_MS;
+    return clamp_ms(decay_ms / TICKS_PER_DECAY, TICK_LEAST_MS);
+}
+
+/* Returns how long to wait for the next tick. The caller holds the decay lock. */
+static uint32_t tick(void)
+{
+    int64_t setting = LOAD(settings.decay_ms);
+    uint32_t decay_ms = (uint32_t)(setting < 0 || setting > DECAY_MAX_MS ? DECAY_MAX_MS : setting);
+    uint64_t now_ms = os_now_ms();
+    uint32_t wait_ms = choose_wait(now_ms, decay_ms);
+    share_limit();
+    gather(now_ms, decay_ms, wait_ms);
+    if (setting >= 0)
+        purge_due(now_ms, decay_ms, wait_ms);
+    keep_to_limit();
+    STORE(settings.next_tick_ms, now_ms + wait_ms);
+    ADD(ticks, 1);
+    return wait_ms;
+}
+
+static NOINLINE void attend(void)
+{
+    if (lock_depth || !lock_try(&decay_lock))
+        return;
+    if (!LOAD(settings.thread_running) && os_now_ms() >= settings.next_tick_ms)
+        tick();
+    else if (over_limit() && (!settings.next_cap_ms || os_now_ms() >= settings.next_cap_ms))
+        purge_to_limit();
+    lock_release(&decay_lock);
+}
+
+/* During brisk ticks there is no need to wake the thread, only to keep it brisk. */
+static NOINLINE void report_activity(void)
+{
+    if (__atomic_exchange_n(&settings.wake_wanted, false, __ATOMIC_SEQ_CST) &&
+        os_now_ms() >= LOAD(schedule.brisk_until_ms))
+        decay_thread_wake();
+}
+
+void decay_poll(void)
+{
+    if (UNLIKELY(LOAD(settings.wake_wanted)))
+        report_activity();
+    if (UNLIKELY(over_limit()) ||
+        (UNLIKELY(!LOAD(settings.thread_running)) && os_now_ms() >= LOAD(settings.next_tick_ms)))
+        attend();
+}
+
+/* The caller holds the decay lock. */
+static size_t purge_everything(void)
+{
+    lock_acquire(&roster_walk_lock);
+    recall_all();
+    roster_reap(REAP_UNSEEN);
+    release_spares(0);
+    records_trim();
+    lock_release(&roster_walk_lock);
+
+    size_t purged = sweep_arenas(SWEEP_ALL);
+    purged += purge_heap(&block_pages, (struct due){0, 0, 0}, 0);
+    purged += purge_heap(&record_pages, (struct due){0, 0, 0}, 0);
+    purge_tables(&block_pages);
+    purge_tables(&record_pages);
+    return purged;
+}
+
+size_t heap_purge(void)
+{
+    heap_thread_flush();
+    lock_acquire(&decay_lock);
+    size_t purged = purge_everything();
+    lock_release(&decay_lock);
+    return purged;
+}
+
+void decay_relieve(void)
+{
+    heap_thread_flush();
+    lock_acquire(&decay_lock);
+    purge_everything();
+    purge_address_space();
+    lock_release(&decay_lock);
+}
+
+void heap_decay(void)
+{
+    lock_acquire(&decay_lock);
+    tick();
+    lock_release(&decay_lock);
+}
+
+static bool claim_thread(void)
+{
+    return __atomic_load_n(&settings.thread_wanted, __ATOMIC_SEQ_CST) && background_running() &&
+           !__atomic_exchange_n(&settings.thread_running, true, __ATOMIC_SEQ_CST);
+}
+
+static void tick_while_wanted(void)
+{
+    for (;;) {
+        uint32_t seen = LOAD_ACQUIRE(wakes);
+        if (!LOAD(settings.thread_wanted) || background_stopping())
+            return;
+        lock_acquire(&decay_lock);
+        uint32_t wait_ms = tick();
+        lock_release(&decay_lock);
+        background_settle(); /* the program's last thread may have ended unseen */
+        os_wait(&wakes, seen, wait_ms);
+    }
+}
+
+static void run_thread(void)
+{
+    do {
+        tick_while_wanted();
+        __atomic_store_n(&settings.thread_running, false, __ATOMIC_SEQ_CST);
+    } while (claim_thread());
+}
+
+bool decay_thread_start(void)
+{
+    if (!claim_thread() || background_spawn("tally-decay", run_thread))
+        return true;
+    STORE(settings.thread_running, false);
+    return false;
+}
+
+void decay_thread_wake(void)
+{
+    __atomic_add_fetch(&wakes, 1, __ATOMIC_RELEASE);
+    os_wake(&wakes, 1);
+}
+
+uint64_t decay_tick_count(void)
+{
+    return LOAD(ticks);
+}
+
+int64_t heap_decay_ms(void)
+{
+    return LOAD(settings.decay_ms);
+}
+
+/* A tick applies a new setting before the call returns, and the thread then plans its next. */
+static void apply_settings(void)
+{
+    heap_thread_flush();
+    heap_decay();
+    decay_thread_wake();
+}
+
+void heap_set_decay_ms(int64_t ms)
+{
+    STORE(settings.decay_ms, ms);
+    apply_settings();
+}
+
+size_t heap_dirty_max(void)
+{
+    return LOAD(settings.dirty_max);
+}
+
+void heap_set_dirty_max(size_t bytes)
+{
+    STORE(settings.dirty_max, bytes);
+    apply_settings();
+}
+
+bool heap_background_thread(void)
+{
+    return LOAD(settings.thread_wanted);
+}
+
+void heap_set_background_thread(bool wanted)
+{
+    __atomic_store_n(&settings.thread_wanted, wanted, __ATOMIC_SEQ_CST);
+    decay_thread_wake();
+    decay_thread_start();
+}
+
+bool heap_decay_thread_running(void)
+{
+    return LOAD(settings.thread_running) && LOAD(settings.thread_wanted);
+}
+
+bool heap_check(void)
+{
+    lock_acquire(&decay_lock);
+    lock_acquire(&roster_walk_lock);
+    bool sound = pages_check(&block_pages) && pages_check(&record_pages) && arenas_check();
+    for (struct cache *cache = roster_first(); cache; cache = roster_next(cache)) {
+        lock_acquire(&cache->lock);
+        sound &= cache_check(cache);
+        lock_release(&cache->lock);
+    }
+    lock_release(&roster_walk_lock);
+    lock_release(&decay_lock);
+    return sound;
+}
+
+void decay_visit_locks(lock_visitor *visit)
+{
+    visit(&decay_lock);
+}
+
+void decay_fork_child(void)
+{
+    settings.thread_running = false;
+}

@@ -1,0 +1,127 @@
+#include "alloc/fork.h"
+
+#include "alloc/background.h"
+#include "alloc/ctl.h"
+#include "alloc/decay.h"
+#include "alloc/huge.h"
+#include "alloc/log.h"
+#include "alloc/recall.h"
+#include "alloc/records.h"
+#include "alloc/roster.h"
+#include "alloc/thread.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+
+/* More than the size of libc's code. */
+#define LIBC_REACH (2 * MIB)
+
+bool fork_registered;
+
+/* fork takes the lock of glibc's list of streams after our handler, while a thread that holds it
+ * may be waiting for one that is in malloc. So we take it first; it is recursive. */
+extern void _IO_list_lock(void) __attribute__((weak));
+extern void _IO_list_unlock(void) __attribute__((weak));
+extern void _IO_list_resetlock(void) __attribute__((weak));
+
+static bool has_stream_lock(void)
+{
+    return _IO_list_lock && _IO_list_unlock && _IO_list_resetlock;
+}
+
+static void visit_outer_locks(lock_visitor *visit)
+{
+    ctl_visit_locks(visit);
+    OBSERVE(visit_locks, visit);
+    background_visit_locks(visit);
+    decay_visit_locks(visit);
+    roster_visit_locks(visit);
+    arenas_visit_locks(visit);
+}
+
+/* Which of these exist is fixed only while the outer locks are held, so they are released first. */
+static void visit_member_locks(lock_visitor *visit)
+{
+    roster_visit_cache_locks(visit);
+    arenas_visit_shelf_locks(visit);
+}
+
+static void visit_inner_locks(lock_visitor *visit)
+{
+    huge_visit_locks(visit);
+    visit(&block_pages.lock);
+    records_visit_locks(visit);
+    log_visit_locks(visit);
+}
+
+static void acquire(struct lock *lock)
+{
+    lock_acquire(lock);
+    lock_count(-1);
+}
+
+static void release(struct lock *lock)
+{
+    lock_count(1);
+    lock_release(lock);
+}
+
+/* All the locks count as one in `lock_depth`: another handler may allocate, and so add a cache or
+ * an arena whose locks are released without having been acquired. */
+static void before_fork(void)
+{
+    if (has_stream_lock())
+        _IO_list_lock();
+    lock_count(1);
+    visit_outer_locks(acquire);
+    visit_member_locks(acquire);
+    visit_inner_locks(acquire);
+    lock_holds_all = true;
+}
+
+static void release_all(void)
+{
+    lock_holds_all = false;
+    visit_member_locks(release);
+    visit_inner_locks(release);
+    visit_outer_locks(release);
+    lock_count(-1);
+}
+
+static void in_parent(void)
+{
+    release_all();
+    if (has_stream_lock())
+        _IO_list_unlock();
+}
+
+/* A child that has a big heap may never allocate again, so it gets its services here. Any other
+ * earns them as a new process would, and so stays single-threaded on its way to an exec. */
+static void in_child(void)
+{
+    release_all();
+    if (has_stream_lock())
+        _IO_list_resetlock();
+    roster_fork_child(thread_cache == &empty_cache ? NULL : thread_cache);
+    recall_start();
+    decay_fork_child();
+    background_fork_child();
+    OBSERVE(fork_child);
+    if (background_heap_is_big())
+        background_poll();
+}
+
+/* libc may be allocating under the very lock that pthread_atfork takes. To mistake its neighbour
+ * for it only puts the registration off. */
+static bool is_near_libc(const void *caller)
+{
+    return (uintptr_t)caller - ((uintptr_t)getauxval - LIBC_REACH) < 2 * LIBC_REACH;
+}
+
+void fork_register(const void *caller)
+{
+    if (caller && (is_near_libc(caller) || thread_role == ROLE_LIBRARY))
+        return;
+    if (!__atomic_exchange_n(&fork_registered, true, __ATOMIC_RELAXED))
+        pthread_atfork(before_fork, in_parent, in_child);
+}

@@ -1,0 +1,31 @@
+/* Huge blocks: those too big or too strictly aligned for any class. They are whole pages of the
+ * page heap or, from OWN_MAPPING_MIN, a mapping of their own that mremap can grow and that free
+ * unmaps at once. One lock guards the counts and the list of such mappings. */
+#pragma once
+
+#include "alloc/arena.h"
+
+/* A quarter of a region: bigger blocks would leave regions half used. */
+#define OWN_MAPPING_MIN (64 * MIB)
+
+/* NULL if memory ran out. `size` is at most PTRDIFF_MAX, and `alignment` 0 or a power of two. */
+void *huge_create(size_t size, size_t alignment, enum contents contents);
+void huge_destroy(struct span *span);
+
+/* Gives the block at least `size` bytes without copying it. Returns whether it could; the span says
+ * where the block is now. One that moves is aligned to a page only. */
+bool huge_resize(struct span *span, size_t size, enum os_remap_mode mode);
+
+struct huge_stats {
+    struct block_counts blocks;
+    size_t own_bytes; /* in mappings of their own */
+};
+
+struct huge_stats huge_stats(void);
+/* `own_bytes`, with no lock. */
+size_t huge_own_bytes(void);
+
+/* Stores where up to `limit` of the own mappings are, and returns how many there are in all. */
+size_t huge_list_mappings(struct run *runs, size_t limit);
+
+void huge_visit_locks(lock_visitor *visit);

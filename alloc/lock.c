@@ -1,0 +1,34 @@
+#include "alloc/lock.h"
+
+#include "alloc/os.h"
+
+/* A few microseconds: longer than any of our critical sections, shorter than a sleep and a wake. */
+#define SPIN_LIMIT 128
+
+__thread bool lock_holds_all;
+__thread unsigned lock_depth;
+
+INLINE void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
+void lock_wait(struct lock *lock)
+{
+    for (unsigned spins = 0; spins < SPIN_LIMIT; spins++) {
+        relax();
+        if (LOAD(lock->word) == LOCK_FREE && lock_grab(lock))
+            return;
+    }
+    while (__atomic_exchange_n(&lock->word, LOCK_CONTENDED, __ATOMIC_ACQUIRE) != LOCK_FREE)
+        os_wait(&lock->word, LOCK_CONTENDED, -1);
+}
+
+void lock_wake(struct lock *lock)
+{
+    os_wake(&lock->word, 1);
+}

@@ -1,0 +1,189 @@
+/* The 20 C++ allocation operators, under their mangled names. We link no C++ library, and look for
+ * the program's own only when memory has run out.
+ *
+ * As the standard asks, the array, sized and nothrow forms go through the basic ones, which a
+ * program may have replaced. No lock is held when a handler runs or an exception passes. */
+#include "alloc/allocate.h"
+#include "alloc/log.h"
+
+#include <dlfcn.h>
+
+#define NOTHROW "RKSt9nothrow_t"
+#define ALIGNED "St11align_val_t"
+#define GET_NEW_HANDLER "_ZSt15get_new_handlerv"
+#define THROW_BAD_ALLOC "_ZSt17__throw_bad_allocv"
+
+typedef void new_handler(void);
+
+extern new_handler *get_new_handler(void) __asm__(GET_NEW_HANDLER) __attribute__((weak));
+extern void throw_bad_alloc(void) __asm__(THROW_BAD_ALLOC) __attribute__((weak));
+
+/* A C++ library that came by a local dlopen is seen by neither weak references nor RTLD_NEXT. */
+static void *find_in_runtime(const char *name)
+{
+    static const char *const runtimes[] = {"libstdc++.so.6", "libc++.so.1"};
+    void *found = dlsym(RTLD_NEXT, name);
+    for (size_t i = 0; !found && i < COUNT_OF(runtimes); i++) {
+        void *runtime = dlopen(runtimes[i], RTLD_NOW | RTLD_NOLOAD);
+        if (runtime) {
+            found = dlsym(runtime, name);
+            dlclose(runtime);
+        }
+    }
+    return found;
+}
+
+static new_handler *current_handler(void)
+{
+    new_handler *(*get)(void) =
+        get_new_handler ? get_new_handler : find_in_runtime(GET_NEW_HANDLER);
+    return get ? get() : NULL;
+}
+
+static NOINLINE void *new_slowly(size_t size, size_t alignment, void *caller)
+{
+    for (;;) {
+        void *block = allocate(&(struct request){size, size, alignment, CONTENTS_ANY, caller});
+        if (block)
+            return block;
+        new_handler *handler = current_handler();
+        if (!handler)
+            handler = throw_bad_alloc ? throw_bad_alloc : find_in_runtime(THROW_BAD_ALLOC);
+        if (!handler)
+            log_fatal("operator new has no memory for %zu bytes, and no C++ library is loaded to "
+                      "throw std::bad_alloc",
+                      size);
+        handler();
+    }
+}
+
+static __attribute__((aligned(CACHE_LINE))) void *our_new(size_t size)
+{
+    void *block;
+    return LIKELY(allocate_quickly(size, &block)) ? block : new_slowly(size, 0, CALLER);
+}
+
+static void *our_aligned_new(size_t size, size_t alignment)
+{
+    void *block;
+    return allocate_aligned_quickly(size, alignment, &block) ? block
+                                                             : new_slowly(size, alignment, CALLER);
+}
+
+static __attribute__((aligned(CACHE_LINE))) void our_delete(void *block)
+{
+    release(block);
+}
+
+static void our_aligned_delete(void *block, size_t alignment)
+{
+    (void)alignment;
+    release(block);
+}
+
+/* Declares an operator that a program may replace, also when it links us statically. */
+#define OPERATOR(result, name, symbol, ...) \
+    EXPORT result name(__VA_ARGS__) __asm__(symbol) __attribute__((weak))
+#define SAME_AS(function) __attribute__((alias(#function)))
+
+OPERATOR(void *, new_object, "_Znwm", size_t size) SAME_AS(our_new);
+OPERATOR(void *, new_aligned_object, "_Znwm" ALIGNED, size_t size, size_t alignment)
+SAME_AS(our_aligned_new);
+OPERATOR(void, delete_object, "_ZdlPv", void *block) SAME_AS(our_delete);
+OPERATOR(void, delete_aligned_object, "_ZdlPv" ALIGNED, void *block, size_t alignment)
+SAME_AS(our_aligned_delete);
+
+/* Defines an operator as a jump to another. */
+#define FORWARD(result, name, symbol, call, ...) \
+    OPERATOR(result, name, symbol, __VA_ARGS__); \
+    result name(__VA_ARGS__)                     \
+    {                                            \
+        call;                                    \
+    }
+#define UNUSED __attribute__((unused))
+#define BLOCK void *block
+#define SIZE size_t size UNUSED
+#define ALIGNMENT size_t alignment
+#define TAG const void *tag UNUSED
+
+/* clang-format off */
+FORWARD(void *, new_array, "_Znam", return new_object(size), SIZE)
+FORWARD(void *, new_aligned_array, "_Znam" ALIGNED,
+        return new_aligned_object(size, alignment), SIZE, ALIGNMENT)
+
+FORWARD(void, delete_sized_object, "_ZdlPvm", delete_object(block), BLOCK, SIZE)
+FORWARD(void, delete_nothrow_object, "_ZdlPv" NOTHROW, delete_object(block), BLOCK, TAG)
+FORWARD(void, delete_sized_aligned_object, "_ZdlPvm" ALIGNED,
+        delete_aligned_object(block, alignment), BLOCK, SIZE, ALIGNMENT)
+FORWARD(void, delete_aligned_nothrow_object, "_ZdlPv" ALIGNED NOTHROW,
+        delete_aligned_object(block, alignment), BLOCK, ALIGNMENT, TAG)
+
+FORWARD(void, delete_array, "_ZdaPv", delete_object(block), BLOCK)
+FORWARD(void, delete_sized_array, "_ZdaPvm", delete_array(block), BLOCK, SIZE)
+FORWARD(void, delete_nothrow_array, "_ZdaPv" NOTHROW, delete_array(block), BLOCK, TAG)
+FORWARD(void, delete_aligned_array, "_ZdaPv" ALIGNED,
+        delete_aligned_object(block, alignment), BLOCK, ALIGNMENT)
+FORWARD(void, delete_sized_aligned_array, "_ZdaPvm" ALIGNED,
+        delete_aligned_array(block, alignment), BLOCK, SIZE, ALIGNMENT)
+FORWARD(void, delete_aligned_nothrow_array, "_ZdaPv" ALIGNED NOTHROW,
+        delete_aligned_array(block, alignment), BLOCK, ALIGNMENT, TAG)
+/* clang-format on */
+
+/* C cannot catch. So where a nothrow form has to run code that may throw, which is a handler or the
+ * program's own operator, it lets its namesake in the C++ library do that. */
+struct nothrow_form {
+    const char *symbol;
+    void *namesake;
+};
+
+static void *find_namesake(struct nothrow_form *form)
+{
+    void *namesake = LOAD(form->namesake) ? LOAD(form->namesake) : find_in_runtime(form->symbol);
+    if (get_new_handler) /* a library that weak references see is never unloaded */
+        STORE(form->namesake, namesake);
+    return namesake;
+}
+
+static void *new_nothrow(struct nothrow_form *form, void *(*basic)(size_t), size_t size,
+                         const void *tag, void *caller)
+{
+    void *block = NULL;
+    bool ours = new_object == our_new;
+    if (ours && (allocate_quickly(size, &block) || (block = allocate_slowly(size, caller)) ||
+                 !current_handler()))
+        return block;
+    void *(*namesake)(size_t, const void *) = find_namesake(form);
+    if (namesake)
+        return namesake(size, tag);
+    return ours ? NULL : basic(size);
+}
+
+static void *new_aligned_nothrow(struct nothrow_form *form, void *(*basic)(size_t, size_t),
+                                 size_t size, size_t alignment, const void *tag, void *caller)
+{
+    void *block = NULL;
+    bool ours = new_aligned_object == our_aligned_new;
+    if (ours && ((block = allocate_aligned(size, alignment, caller)) || !current_handler()))
+        return block;
+    void *(*namesake)(size_t, size_t, const void *) = find_namesake(form);
+    if (namesake)
+        return namesake(size, alignment, tag);
+    return ours ? NULL : basic(size, alignment);
+}
+
+#define NOTHROW_FORM(name, symbol, function, ...)            \
+    static struct nothrow_form name##_form = {symbol, NULL}; \
+    FORWARD(void *, name, symbol, return function, __VA_ARGS__)
+
+/* clang-format off */
+NOTHROW_FORM(new_nothrow_object, "_Znwm" NOTHROW,
+             new_nothrow(&new_nothrow_object_form, new_object, size, tag, CALLER), SIZE, TAG)
+NOTHROW_FORM(new_nothrow_array, "_Znam" NOTHROW,
+             new_nothrow(&new_nothrow_array_form, new_array, size, tag, CALLER), SIZE, TAG)
+NOTHROW_FORM(new_aligned_nothrow_object, "_Znwm" ALIGNED NOTHROW,
+             new_aligned_nothrow(&new_aligned_nothrow_object_form, new_aligned_object, size,
+                                 alignment, tag, CALLER), SIZE, ALIGNMENT, TAG)
+NOTHROW_FORM(new_aligned_nothrow_array, "_Znam" ALIGNED NOTHROW,
+             new_aligned_nothrow(&new_aligned_nothrow_array_form, new_aligned_array, size,
+                                 alignment, tag, CALLER), SIZE, ALIGNMENT, TAG)
+/* clang-format on */

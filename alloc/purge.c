@@ -1,0 +1,179 @@
+#include "alloc/purge.h"
+
+#include "alloc/map.h"
+
+/* The most that is looked at under the lock, or purged in one call. The kernel holds the address
+ * space's lock during a purge, which stops the program's own mmap. */
+#define PURGE_STEP (4 * MIB)
+/* Neighbours within this many pages fall due together, to keep the calls few. */
+#define SPREAD_PAGES 256
+#define SPREAD_STEPS 16
+/* The most windows that are withdrawn at once to purge their tables. */
+#define WINDOW_STEP 16
+
+bool purge_range(struct page_heap *heap, void *start, size_t size)
+{
+    bool purged = os_purge(start, size);
+    ADD(heap->purges, 1);
+    if (purged)
+        ADD(heap->purged_bytes, size);
+    else
+        ADD(heap->purge_failures, 1);
+    return purged;
+}
+
+static bool is_due(const struct region *region, size_t page, struct due due)
+{
+    uint64_t delay = (uint64_t)due.spread * (page / SPREAD_PAGES % SPREAD_STEPS) / SPREAD_STEPS;
+    return stamp_age(region->stamps[page], due.now) >= due.age + delay;
+}
+
+/* Purges dirty pages, dropping the lock meanwhile. If the kernel refuses, as it does for locked
+ * pages, they count as just freed. */
+static size_t purge_run(struct page_heap *heap, struct region *region, size_t first, size_t count)
+{
+    size_t size = count << os_page_shift;
+    runs_remove(&region->free, first, count);
+    runs_remove(&region->dirty, first, count);
+    lock_release(&heap->lock);
+
+    bool purged = purge_range(heap, region_address(region, first), size);
+    stamp_t stamp = purged ? 0 : stamp_now();
+    for (size_t page = first; page < first + count; page++)
+        region->stamps[page] = stamp;
+
+    lock_acquire(&heap->lock);
+    runs_add(&region->free, first, count);
+    if (purged)
+        STORE(heap->dirty, heap->dirty - size);
+    else
+        runs_add(&region->dirty, first, count);
+    return purged ? size : 0;
+}
+
+/* Deals with the next dirty pages from `*page` on, and moves it past them. */
+static size_t purge_step(struct page_heap *heap, struct region *region, size_t *page,
+                         struct due due)
+{
+    size_t first = runs_next(&region->dirty, *page);
+    *page = first;
+    if (first == RUNS_NONE)
+        return 0;
+    size_t end = first + runs_length(&region->dirty, first, PURGE_STEP >> os_page_shift);
+    while (first < end && !is_due(region, first, due))
+        first++;
+    for (*page = first; *page < end && is_due(region, *page, due);)
+        ++*page;
+    return *page > first ? purge_run(heap, region, first, *page - first) : 0;
+}
+
+static size_t purge_region(struct page_heap *heap, struct region *region, struct due due,
+                           size_t keep)
+{
+    size_t purged = 0;
+    for (size_t page = 0; page != RUNS_NONE && LOAD(heap->dirty) > keep;) {
+        lock_acquire(&heap->lock);
+        purged += purge_step(heap, region, &page, due);
+        lock_release(&heap->lock);
+    }
+    return purged;
+}
+
+/* The region before `later`, or the last one for NULL. */
+static struct region *region_before(struct page_heap *heap, const struct region *later)
+{
+    struct region *before = NULL;
+    for (struct region *region = LOAD_ACQUIRE(heap->regions); region != later;
+         region = LOAD_ACQUIRE(region->next))
+        before = region;
+    return before;
+}
+
+/* The newest regions go first, because they are the last to be used again. */
+size_t purge_pages(struct page_heap *heap, struct due due, size_t keep)
+{
+    size_t purged = 0;
+    struct region *region = NULL;
+    while (LOAD(heap->dirty) > keep && (region = region_before(heap, region)))
+        purged += purge_region(heap, region, due, keep);
+    return purged;
+}
+
+static bool window_is_clean(const struct region *region, size_t window)
+{
+    size_t count = region_window_pages(), first = window * count;
+    return runs_length(&region->free, first, count) == count &&
+           runs_next(&region->dirty, first) >= first + count;
+}
+
+/* Purges the tables of the clean windows that start at `window`, dropping the lock meanwhile.
+ * Returns how many there were. */
+static size_t purge_windows(struct page_heap *heap, struct region *region, size_t window)
+{
+    size_t windows = 0;
+    bool used = false;
+    for (; windows < WINDOW_STEP && window_is_clean(region, window + windows); windows++) {
+        used |= region->windows_used[window + windows];
+        region->windows_used[window + windows] = false;
+    }
+    if (!used)
+        return windows;
+    size_t first = window * region_window_pages(), count = windows * region_window_pages();
+    runs_remove(&region->free, first, count);
+    lock_release(&heap->lock);
+    os_purge_within(&region->stamps[first], count * sizeof(stamp_t));
+    if (heap->holds_blocks)
+        map_purge(region_address(region, first), count << os_page_shift);
+    lock_acquire(&heap->lock);
+    runs_add(&region->free, first, count);
+    return windows;
+}
+
+void purge_tables(struct page_heap *heap)
+{
+    for (struct region *region = LOAD_ACQUIRE(heap->regions); region;
+         region = LOAD_ACQUIRE(region->next)) {
+        lock_acquire(&heap->lock);
+        for (size_t window = 0; window * region_window_pages() < region->frontier;)
+            window += size_max(purge_windows(heap, region, window), 1);
+        lock_release(&heap->lock);
+    }
+}
+
+/* Unmaps free pages. Another mapping may take their place, so they never become free again. */
+static void surrender(struct page_heap *heap, struct region *region, size_t first, size_t count)
+{
+    if (!os_unmap(region_address(region, first), count << os_page_shift))
+        return;
+    size_t mapped = first < region->frontier ? size_min(count, region->frontier - first) : 0;
+    runs_remove(&region->free, first, count);
+    STORE(heap->dirty, heap->dirty - (runs_remove(&region->dirty, first, count) << os_page_shift));
+    STORE(heap->mapped, heap->mapped - (mapped << os_page_shift));
+    heap->free -= mapped << os_page_shift;
+    heap->reserved -= (count - mapped) << os_page_shift;
+    region->surrendered += mapped;
+    if (mapped < count)
+        region->pages = region->frontier;
+}
+
+void purge_address_space(void)
+{
+    struct page_heap *heap = &block_pages;
+    lock_acquire(&heap->lock);
+    for (struct region **link = &heap->regions, *region; (region = *link);) {
+        /* Shorter runs stay, because each hole splits a mapping, and a process gets 65,530. */
+        for (size_t page = 0; (page = runs_next(&region->free, page)) != RUNS_NONE;) {
+            size_t count = runs_length(&region->free, page, SIZE_MAX);
+            if (count >= region_window_pages())
+                surrender(heap, region, page, count);
+            page += count;
+        }
+        if (region->surrendered == region->pages) {
+            *link = region->next;
+            region_destroy(region);
+        } else {
+            link = &region->next;
+        }
+    }
+    lock_release(&heap->lock);
+}

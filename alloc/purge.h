@@ -1,0 +1,28 @@
+/* Gives a page heap's free pages back to the kernel. Pages are withdrawn from the bitmaps, purged
+ * with no lock of the heap held, and put back, so no allocation waits for the kernel.
+ *
+ * The caller holds the decay lock. It keeps purges apart from each other and from fork. */
+#pragma once
+
+#include "alloc/pages.h"
+
+/* Which dirty pages are due: each after an age from `age` to `age + spread`, depending on its
+ * address, so that what was freed at once goes back gradually. All zeros means every page. */
+struct due {
+    stamp_t now;
+    uint32_t age, spread;
+};
+
+/* Purges what is due, until only `keep` dirty bytes are left. Returns the bytes given back. */
+size_t purge_pages(struct page_heap *heap, struct due due, size_t keep);
+
+/* Purges a range that the caller holds, and counts it. Only if it returns true does it read as
+ * zeros. */
+bool purge_range(struct page_heap *heap, void *start, size_t size);
+
+/* Gives back the stamps and the page map of windows that are wholly clean. */
+void purge_tables(struct page_heap *heap);
+
+/* Unmaps long free runs and reserves of `block_pages`, for when address space or commit charge has
+ * run out. */
+void purge_address_space(void);

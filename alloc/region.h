@@ -1,0 +1,67 @@
+/* A region: one reservation of address space, and the state of each of its pages.
+ *
+ *     start                         frontier                 pages
+ *       | used, dirty or clean        | reserved: PROT_NONE    |
+ *
+ * A free page is dirty if it may be resident, and clean if it reads as zeros and costs nothing.
+ * Reserved pages count as free, so that a run may cross the frontier and push it on. The lock of
+ * the page heap guards everything here, but the stamps of used pages belong to their holder. */
+#pragma once
+
+#include "alloc/os.h"
+#include "alloc/runs.h"
+
+/* The unit in which the tables that describe clean pages are given back themselves. Regions are
+ * aligned to it, which also suits huge pages. */
+#define REGION_WINDOW (4 * MIB)
+
+/* A time in milliseconds. It wraps after 49 days, and is never 0. */
+typedef uint32_t stamp_t;
+
+INLINE stamp_t stamp_now(void)
+{
+    return (stamp_t)os_now_ms() | 1;
+}
+
+/* A stamp that another thread took a moment after `now` has age 0. */
+INLINE uint32_t stamp_age(stamp_t stamp, stamp_t now)
+{
+    const uint32_t moment = 60 * 1000;
+    return stamp - now < moment ? 0 : now - stamp;
+}
+
+struct region {
+    struct region *next;
+    char *start;
+    size_t pages, frontier;
+    size_t surrendered; /* pages below the frontier that were unmapped, and are never free again */
+    size_t own_size;    /* of the mapping that holds this structure and its tables */
+    struct runs free, dirty;
+    /* When each dirty page was freed, and 0 for a clean one. A used page keeps the stamp that it
+     * was taken with. */
+    stamp_t *stamps;
+    bool *windows_used; /* whether a window's tables may be resident */
+};
+
+/* A region of `size` bytes, a multiple of REGION_WINDOW, with every page reserved. Or NULL. */
+struct region *region_create(size_t size);
+/* Unmaps the tables of a region that has surrendered all its pages. */
+void region_destroy(struct region *region);
+
+/* The bytes of the region's own tables that describe its mapped pages. */
+size_t region_table_bytes(const struct region *region);
+
+INLINE char *region_address(const struct region *region, size_t page)
+{
+    return region->start + (page << os_page_shift);
+}
+
+INLINE size_t region_page(const struct region *region, const void *address)
+{
+    return (size_t)((const char *)address - region->start) >> os_page_shift;
+}
+
+INLINE size_t region_window_pages(void)
+{
+    return REGION_WINDOW >> os_page_shift;
+}

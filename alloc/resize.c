@@ -1,0 +1,130 @@
+#include "alloc/resize.h"
+
+#include "alloc/huge.h"
+#include "alloc/sampling.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* The room to give a block that outgrows `usable` bytes. One that grows in small steps gets more
+ * than it asks for, which keeps the copying linear. A large one gets most, since its unused pages
+ * are its own and are never touched. */
+static size_t room_to_grow(size_t usable, size_t size)
+{
+    if (size <= usable || size - usable > usable / 4)
+        return size;
+    return usable + (usable >= SMALL_MAX && usable <= LARGE_MAX / 2 ? usable / 2 : usable / 4);
+}
+
+static size_t size_of(const struct span *span)
+{
+    return span->class ? class_size(span->class) : span->run.size;
+}
+
+/* Gives the span's block the usable size of the request, without copying. */
+static bool reshape(struct span *span, const struct request *request, enum os_remap_mode mode)
+{
+    unsigned class = class_for(request->room, request->alignment);
+    size_t wanted = usable_size_for(request->room, request->alignment);
+    if (wanted == size_of(span))
+        return true;
+    if (!span->class)
+        return wanted && !class && huge_resize(span, wanted, mode);
+    return class && !class_is_small(class) && !class_is_small(span->class) &&
+           arena_resize_large(span, class);
+}
+
+/* Returns where the block is now, or NULL if it has to be copied. */
+static void *resize_span(struct cache *cache, struct span *span, void *block,
+                         const struct request *request, enum os_remap_mode mode)
+{
+    size_t before = size_of(span);
+    if (request->alignment && (uintptr_t)block % request->alignment)
+        return NULL;
+    if (!reshape(span, request, request->alignment > os_page_size ? OS_IN_PLACE : mode))
+        return NULL;
+    size_t after = size_of(span);
+    block = span->class ? block : span->run.start;
+    sampling_retire(span, block);
+    if (cache && after != before) {
+        cache->direct_freed += before;
+        cache->direct_allocated += after;
+    }
+    if (request->contents == CONTENTS_ZERO && after > before && span->run.region)
+        memset((char *)block + before, 0, after - before);
+    return block;
+}
+
+static void *copy(struct cache *cache, void *block, size_t usable, const struct request *request,
+                  enum slab_kind kind)
+{
+    void *moved = obtain(cache, request, kind);
+    if (moved) {
+        memcpy(moved, block, size_min(usable, request->room));
+        release(block);
+    }
+    return moved;
+}
+
+/* If `request` cannot be met, `fallback_room` is tried in place of its room. */
+static void *resize(void *block, struct request request, size_t fallback_room)
+{
+    struct cache *cache = thread_own_cache();
+    struct span *span = span_of_block(block);
+    struct verdict verdict;
+    sampling_begin(&verdict, cache, size_min(request.size, PTRDIFF_MAX));
+    enum slab_kind kind = verdict.thread ? SLAB_SAMPLED : SLAB_PLAIN;
+    void *result = NULL;
+    for (;; request.room = fallback_room) {
+        if (span->tags || kind == SLAB_PLAIN)
+            result = resize_span(cache, span, block, &request, OS_MAY_MOVE);
+        if (!result)
+            result = copy(cache, block, size_of(span), &request, kind);
+        if (!result && !span->class) /* the failed copy has freed address space */
+            result = resize_span(cache, span, block, &request, OS_MAY_MOVE);
+        if (result || request.room == fallback_room)
+            break;
+    }
+    sampling_finish(&verdict, result, request.size, request.caller);
+    after_allocation();
+    if (!result)
+        errno = ENOMEM;
+    return result;
+}
+
+void *resize_loosely(void *block, size_t size, void *caller)
+{
+    size_t usable = usable_size(block);
+    size_t room = resize_keeps(usable, size) ? usable : room_to_grow(usable, size);
+    void *moved;
+    if (usable <= SMALL_MAX && room != usable && room <= LARGE_MAX &&
+        allocate_cached(size, class_of(room), &moved)) {
+        memcpy(moved, block, size_min(usable, size));
+        release(block);
+        return moved;
+    }
+    /* When memory is short, growth does without its extra room and a shrinking block stays. */
+    return resize(block, (struct request){size, room, 0, CONTENTS_ANY, caller},
+                  size_max(size, usable));
+}
+
+void *resize_exactly(void *block, const struct request *request)
+{
+    return resize(block, *request, request->room);
+}
+
+/* A small block cannot change its size, so nothing has happened that the observer should know. */
+bool resize_in_place(void *block, const struct request *request)
+{
+    struct cache *cache = thread_own_cache();
+    struct span *span = span_of_block(block);
+    if (span->class && class_is_small(span->class))
+        return usable_size_for(request->room, request->alignment) == size_of(span);
+    if (!resize_span(cache, span, block, request, OS_IN_PLACE))
+        return false;
+    struct verdict verdict;
+    sampling_begin(&verdict, cache, request->size);
+    sampling_finish(&verdict, block, request->size, request->caller);
+    after_allocation();
+    return true;
+}

@@ -1,0 +1,131 @@
+#include "alloc/roster.h"
+
+#include "alloc/options.h"
+#include "alloc/records.h"
+
+struct lock roster_walk_lock;
+
+static struct lock front_lock;
+static struct list caches;
+static size_t owned;
+static uint64_t past_pops[ARENA_LIMIT][CLASS_COUNT];
+
+struct cache *roster_join(void)
+{
+    struct cache *cache = record_alloc(sizeof(*cache));
+    if (!cache)
+        return NULL;
+    cache->arena = arena_next();
+    cache->enabled = options.tcache;
+    cache->thread_id = os_thread_id();
+    lock_acquire(&front_lock);
+    list_prepend(&caches, &cache->link);
+    lock_release(&front_lock);
+    __atomic_add_fetch(&owned, 1, __ATOMIC_SEQ_CST);
+    return cache;
+}
+
+size_t roster_count(void)
+{
+    return __atomic_load_n(&owned, __ATOMIC_SEQ_CST);
+}
+
+struct cache *roster_first(void)
+{
+    lock_acquire(&front_lock);
+    struct cache *first = LIST_ITEM(caches.first, struct cache, link);
+    lock_release(&front_lock);
+    return first;
+}
+
+static void empty(struct cache *cache)
+{
+    OBSERVE(thread_end, &cache->observed);
+    lock_acquire(&cache->lock);
+    cache_drain(cache);
+    lock_release(&cache->lock);
+}
+
+static void remove_cache(struct cache *cache)
+{
+    for (unsigned class = 1; class < CLASS_COUNT; class ++)
+        if (cache->bins[class].state)
+            past_pops[cache->arena->index][class] += cache->bins[class].state >> BIN_COUNT_BITS;
+    lock_acquire(&front_lock);
+    list_remove(&caches, &cache->link);
+    lock_release(&front_lock);
+    record_free(cache, sizeof(*cache));
+}
+
+void roster_leave(struct cache *cache)
+{
+    empty(cache);
+    if (lock_try(&roster_walk_lock)) {
+        remove_cache(cache);
+        lock_release(&roster_walk_lock);
+    } else {
+        STORE_RELEASE(cache->life, CACHE_ENDED);
+    }
+    __atomic_sub_fetch(&owned, 1, __ATOMIC_SEQ_CST);
+}
+
+static bool is_idle(struct cache *cache)
+{
+    if (!lock_try(&cache->lock))
+        return false;
+    bool idle = true;
+    for (unsigned class = 1; class < CLASS_COUNT && cache->room; class ++)
+        idle &= cache->bins[class].phase != BIN_OPEN;
+    lock_release(&cache->lock);
+    return idle;
+}
+
+/* A thread that first allocates after its destructors have run never calls roster_leave. */
+static bool ended_unseen(struct cache *cache)
+{
+    return is_idle(cache) && !os_thread_exists(cache->thread_id) &&
+           LOAD_ACQUIRE(cache->life) == CACHE_OWNED;
+}
+
+void roster_reap(enum reap_depth depth)
+{
+    for (struct cache *cache = roster_first(), *next; cache; cache = next) {
+        next = roster_next(cache);
+        if (depth == REAP_UNSEEN && LOAD(cache->life) == CACHE_OWNED && ended_unseen(cache)) {
+            cache->life = CACHE_ORPHANED;
+            __atomic_sub_fetch(&owned, 1, __ATOMIC_SEQ_CST);
+        }
+        uint8_t life = LOAD_ACQUIRE(cache->life);
+        if (life == CACHE_ORPHANED)
+            empty(cache);
+        if (life != CACHE_OWNED)
+            remove_cache(cache);
+    }
+}
+
+uint64_t roster_past_pops(unsigned arena, unsigned class)
+{
+    return past_pops[arena][class];
+}
+
+void roster_fork_child(struct cache *own)
+{
+    for (struct cache *cache = roster_first(); cache; cache = roster_next(cache))
+        if (cache != own && cache->life == CACHE_OWNED)
+            cache->life = CACHE_ORPHANED;
+    owned = own != NULL;
+    if (own)
+        own->thread_id = os_thread_id();
+}
+
+void roster_visit_locks(lock_visitor *visit)
+{
+    visit(&roster_walk_lock);
+    visit(&front_lock);
+}
+
+void roster_visit_cache_locks(lock_visitor *visit)
+{
+    for (struct link *link = caches.first; link; link = link->next)
+        visit(&LIST_ITEM(link, struct cache, link)->lock);
+}

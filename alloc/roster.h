@@ -1,0 +1,48 @@
+/* The roster: the list of all thread caches.
+ *
+ * A new cache joins at the front under a lock of its own, so that a thread's start waits for no
+ * walk. Only the holder of the walk lock removes one, so that holder can follow the links freely. A
+ * thread that ends while another walks leaves its empty cache for the next tick to remove. */
+#pragma once
+
+#include "alloc/cache.h"
+
+enum cache_life {
+    CACHE_OWNED,
+    CACHE_ORPHANED, /* its thread vanished in a fork */
+    CACHE_ENDED     /* empty, and waits only to be removed */
+};
+
+extern HIDDEN struct lock roster_walk_lock;
+
+/* A cache for the calling thread, or NULL. */
+struct cache *roster_join(void);
+/* Empties a cache that its thread will not use again, and removes it unless a walk is under way. */
+void roster_leave(struct cache *cache);
+/* The number of caches whose threads are thought to be alive. */
+size_t roster_count(void);
+
+/* The caller of these holds the walk lock. */
+
+struct cache *roster_first(void);
+
+INLINE struct cache *roster_next(const struct cache *cache)
+{
+    return LIST_ITEM(cache->link.next, struct cache, link);
+}
+
+enum reap_depth {
+    REAP_KNOWN,
+    REAP_UNSEEN /* also asks the kernel about each idle thread, which may have ended unseen */
+};
+
+/* Removes the caches of threads that are gone. */
+void roster_reap(enum reap_depth depth);
+/* How often caches that are gone popped a block of a class, by the arena that they last used. */
+uint64_t roster_past_pops(unsigned arena, unsigned class);
+
+/* In a forked child: every cache but `own`, which may be NULL, has lost its thread. */
+void roster_fork_child(struct cache *own);
+/* The locks of the list itself, and, while the caller holds those, the lock of each cache. */
+void roster_visit_locks(lock_visitor *visit);
+void roster_visit_cache_locks(lock_visitor *visit);

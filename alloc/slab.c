@@ -1,0 +1,190 @@
+#include "alloc/slab.h"
+
+#include "alloc/map.h"
+#include "alloc/purge.h"
+#include "alloc/records.h"
+
+/* Big enough that making a slab costs little for each slot. Its size does not bound waste, because
+ * holes are purged page by page. */
+#define SLAB_SIZE (64 * KIB)
+#define SLAB_SLOTS_MIN 8
+#define SLAB_PAGES_MAX 64
+/* Samples are few, and each slot needs a tag. */
+#define SAMPLED_SLOTS 256
+
+static uint8_t slab_pages[SLAB_KIND_COUNT][SMALL_CLASS_COUNT];
+
+/* From `least` bytes to half as much again: the number of pages that wastes the smallest share. */
+static uint8_t choose_pages(size_t size, size_t least)
+{
+    size_t first = round_up(least, os_page_size) >> os_page_shift, best = first;
+    for (size_t pages = first + 1; pages <= size_min(first * 3 / 2, SLAB_PAGES_MAX); pages++)
+        if ((pages << os_page_shift) % size * best < (best << os_page_shift) % size * pages)
+            best = pages;
+    return (uint8_t)best;
+}
+
+void slabs_start(void)
+{
+    for (unsigned class = 1; class < SMALL_CLASS_COUNT; class ++) {
+        size_t size = class_size(class), least = size_max(SLAB_SIZE, SLAB_SLOTS_MIN * size);
+        slab_pages[SLAB_PLAIN][class] = choose_pages(size, least);
+        slab_pages[SLAB_SAMPLED][class] = choose_pages(size, size_min(least, SAMPLED_SLOTS * size));
+    }
+}
+
+size_t slab_size(unsigned class, enum slab_kind kind)
+{
+    return (size_t)slab_pages[kind][class] << os_page_shift;
+}
+
+static size_t words_for(size_t slots)
+{
+    return (slots + 63) / 64;
+}
+
+/* Whole cache lines, so that slabs of different arenas share none. */
+static size_t record_size(size_t slots, enum slab_kind kind)
+{
+    size_t tags = kind == SLAB_SAMPLED ? slots * sizeof(void *) : 0;
+    return round_up(sizeof(struct span) + words_for(slots) * sizeof(uint64_t) + tags, CACHE_LINE);
+}
+
+/* Bits `first` to `last` of a word. */
+INLINE uint64_t bit_range(size_t first, size_t last)
+{
+    return ~(uint64_t)0 << first & ~(uint64_t)0 >> (63 - last);
+}
+
+struct span *slab_create(struct run run, unsigned class, enum slab_kind kind)
+{
+    size_t size = class_size(class), slots = run.size / size, words = words_for(slots);
+    struct span *slab = record_alloc(record_size(slots, kind));
+    if (!slab)
+        return NULL;
+    slab->run = run;
+    slab->class = (uint8_t) class;
+    slab->tags = kind == SLAB_SAMPLED ? (void **)&slab->free_slots[words] : NULL;
+    slab->clean_pages = pages_clean_mask(run);
+    slab->reciprocal = (uint32_t)(((uint64_t)1 << 32) / size + 1);
+    slab->slot_count = slab->free_count = (uint16_t)slots;
+    for (size_t word = 0; word < words; word++)
+        slab->free_slots[word] = bit_range(0, size_min(slots - 1 - word * 64, 63));
+    map_set(run.start, run.size, slab, kind == SLAB_SAMPLED ? 0 : class);
+    return slab;
+}
+
+void slab_destroy(struct span *slab)
+{
+    map_set(slab->run.start, slab->run.size, NULL, 0);
+    pages_put(&block_pages, slab->run, slab->stamp, slab->clean_pages);
+    record_free(slab, record_size(slab->slot_count, slab_kind(slab)));
+}
+
+size_t slab_take(struct span *slab, void **end, size_t want)
+{
+    size_t size = class_size(slab->class), count = size_min(want, slab->free_count);
+    size_t word = slab->first_word;
+    void **stop = end - count;
+    for (void **out = end;; word++) {
+        char *base = slab->run.start + word * 64 * size;
+        uint64_t bits = slab->free_slots[word];
+        for (; bits && out > stop; bits &= bits - 1)
+            *--out = base + (unsigned)__builtin_ctzll(bits) * size;
+        STORE(slab->free_slots[word], bits);
+        if (out == stop)
+            break;
+    }
+    slab->first_word = (uint16_t)word;
+    slab->free_count = (uint16_t)(slab->free_count - count);
+
+    /* Every slot from the first that was taken to the last is now in use. */
+    size_t first = (size_t)((char *)end[-1] - slab->run.start);
+    size_t last = (size_t)((char *)*stop - slab->run.start) + size - 1;
+    uint64_t used = bit_range(first >> os_page_shift, last >> os_page_shift);
+    slab->clean_pages &= ~used;
+    slab->idle_pages &= ~used;
+    return count;
+}
+
+size_t slab_put(struct span *slab, void *const *blocks, size_t count)
+{
+    const uintptr_t start = (uintptr_t)slab->run.start;
+    const size_t size = class_size(slab->class), end = slab->slot_count * size;
+    const size_t reciprocal = slab->reciprocal;
+    size_t done = 0, first_word = slab->first_word;
+    for (size_t offset; done < count && (offset = (uintptr_t)blocks[done] - start) < end; done++) {
+        size_t slot = offset * reciprocal >> 32;
+        uint64_t bits = slab->free_slots[slot / 64], bit = (uint64_t)1 << slot % 64;
+        if (UNLIKELY(slot * size != offset))
+            span_misused(blocks[done], MISUSE_INTERIOR);
+        if (UNLIKELY(bits & bit))
+            span_misused(blocks[done], MISUSE_FREED);
+        STORE(slab->free_slots[slot / 64], bits | bit);
+        first_word = size_min(first_word, slot / 64);
+    }
+    if (UNLIKELY(!done))
+        span_misused(blocks[0], MISUSE_INTERIOR);
+    slab->first_word = (uint16_t)first_word;
+    slab->free_count = (uint16_t)(slab->free_count + done);
+    return done;
+}
+
+static bool slots_are_free(const struct span *slab, size_t first, size_t last)
+{
+    for (size_t word = first / 64; word <= last / 64; word++) {
+        uint64_t mask =
+            bit_range(word == first / 64 ? first % 64 : 0, word == last / 64 ? last % 64 : 63);
+        if (~slab->free_slots[word] & mask)
+            return false;
+    }
+    return true;
+}
+
+static uint64_t free_pages(const struct span *slab)
+{
+    size_t size = class_size(slab->class);
+    uint64_t pages = 0;
+    for (size_t offset = 0; offset < slab->run.size; offset += os_page_size) {
+        size_t first = offset / size;
+        size_t last = size_min((offset + os_page_size - 1) / size, slab->slot_count - 1U);
+        if (first > last || slots_are_free(slab, first, last))
+            pages |= (uint64_t)1 << (offset >> os_page_shift);
+    }
+    return pages;
+}
+
+uint64_t slab_holes(const struct span *slab)
+{
+    if (slab->free_count * class_size(slab->class) < os_page_size / 2)
+        return 0;
+    return free_pages(slab) & ~slab->clean_pages;
+}
+
+uint64_t slab_purge(const struct span *slab, uint64_t pages)
+{
+    uint64_t purged = 0;
+    while (pages) {
+        size_t first = (size_t)__builtin_ctzll(pages);
+        uint64_t run = pages & ~(pages + ((uint64_t)1 << first));
+        if (purge_range(&block_pages, slab->run.start + (first << os_page_shift),
+                        (log2_floor(run) + 1 - first) << os_page_shift))
+            purged |= run;
+        pages &= ~run;
+    }
+    return purged;
+}
+
+bool slab_check(const struct span *slab)
+{
+    size_t free = 0;
+    bool sound = !((slab->clean_pages | slab->idle_pages) & ~free_pages(slab));
+    for (size_t word = 0; word < words_for(slab->slot_count); word++) {
+        free += (size_t)__builtin_popcountll(slab->free_slots[word]);
+        sound &= word >= slab->first_word || !slab->free_slots[word];
+    }
+    for (size_t offset = 0; offset < slab->run.size; offset += (size_t)1 << GRANULE_SHIFT)
+        sound &= map_span(slab->run.start + offset) == slab &&
+                 map_class(slab->run.start + offset) == (slab->tags ? 0U : slab->class);
+    return sound && free == slab->free_count;
+}

@@ -1,0 +1,34 @@
+#include "alloc/span.h"
+
+#include "alloc/log.h"
+#include "alloc/map.h"
+#include "alloc/records.h"
+
+void span_misused(const void *block, enum misuse misuse)
+{
+    static const char *const reasons[] = {
+        [MISUSE_FOREIGN] = "invalid pointer %p: it is not a block that malloc returned, or it was "
+                           "freed before (double free)",
+        [MISUSE_INTERIOR] = "invalid pointer %p: it points into the interior of a block",
+        [MISUSE_FREED] = "double free of %p: the block is already free"};
+    log_fatal(reasons[misuse], block);
+}
+
+struct span *span_create(struct run run)
+{
+    struct span *span = record_alloc(sizeof(*span));
+    if (!span)
+        return NULL;
+    span->run = run;
+    span->tags = &span->only_tag;
+    map_set(run.start, 1, span, 0);
+    return span;
+}
+
+struct run span_destroy(struct span *span)
+{
+    struct run run = span->run;
+    map_set(run.start, 1, NULL, 0);
+    record_free(span, sizeof(*span));
+    return run;
+}

@@ -1,0 +1,55 @@
+/* A span: the record of pages that hold blocks. It is a slab of small blocks, one large block or
+ * one huge block. The page map leads from a block to it.
+ *
+ * What says where and what a span is changes only while nobody else holds a block in it, so a
+ * thread that does hold one may read it with no lock. The lock of the span's class in its arena
+ * guards the rest, except tags, which belong to whoever holds the block. */
+#pragma once
+
+#include "alloc/list.h"
+#include "alloc/pages.h"
+
+struct arena;
+
+enum span_state {
+    SPAN_IN_USE,
+    SPAN_SPARE,  /* empty, and kept by its arena */
+    SPAN_PURGING /* a slab whose holes are being purged: blocks may come back, but none is taken */
+};
+
+struct span {
+    struct run run;      /* its region is NULL if the span is a mapping of its own */
+    struct arena *arena; /* NULL for a huge block */
+    uint8_t class;       /* 0 for a huge block */
+    uint8_t state;
+    stamp_t stamp; /* when it became a spare */
+    struct link link;
+    void **tags; /* the observer's, one for each block; NULL in a slab that is not for samples */
+
+    /* The rest is for slabs; see slab.h. Any other span has the room for its one tag here. */
+    union {
+        void *only_tag;
+        uint64_t clean_pages;
+    };
+    uint64_t idle_pages;
+    struct link sweep_link;
+    uint32_t reciprocal;
+    uint16_t slot_count, free_count;
+    uint16_t first_word; /* no word of free_slots before it has a bit set */
+    bool awaits_sweep;
+    uint64_t free_slots[];
+};
+
+enum misuse {
+    MISUSE_FOREIGN,
+    MISUSE_INTERIOR,
+    MISUSE_FREED
+};
+
+/* Aborts with a message that names the address. */
+_Noreturn void span_misused(const void *block, enum misuse misuse) __attribute__((cold));
+
+/* A span for one block on `run`, marked in the page map with class 0. NULL if memory ran out. */
+struct span *span_create(struct run run);
+/* Unmarks and frees a span that span_create made, and returns its pages to the caller. */
+struct run span_destroy(struct span *span);

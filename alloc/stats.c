@@ -1,0 +1,164 @@
+#include "alloc/stats.h"
+
+#include "alloc/decay.h"
+#include "alloc/huge.h"
+#include "alloc/map.h"
+#include "alloc/recall.h"
+#include "alloc/roster.h"
+#include "alloc/thread.h"
+
+#include <string.h>
+
+_Static_assert(CLASS_LIMIT == CLASS_COUNT, "the statistics have a row for each class");
+
+/* Blocks of one class, in one arena or in all. */
+struct tally {
+    uint64_t lent, cached, handed_out;
+};
+
+static enum block_kind kind_of(unsigned class)
+{
+    return class_is_small(class) ? KIND_SMALL : KIND_LARGE;
+}
+
+static void add_counts(struct block_counts *sum, struct block_counts part)
+{
+    sum->live += part.live;
+    sum->nmalloc += part.nmalloc;
+    sum->ndmalloc += part.ndmalloc;
+}
+
+static struct block_counts counts_of(struct tally tally, unsigned class)
+{
+    uint64_t live = tally.lent - size_min(tally.lent, tally.cached);
+    uint64_t handed_out = size_max(tally.handed_out, live);
+    return (struct block_counts){live * class_size(class), handed_out, handed_out - live};
+}
+
+static void add_shelf(struct class_stats *row, struct tally *tally, struct shelf *shelf,
+                      size_t span_size)
+{
+    lock_acquire(&shelf->lock);
+    tally->lent += shelf->lent;
+    tally->handed_out += shelf->served;
+    row->spans += shelf->spans;
+    row->slab_free += shelf->spans * span_size - shelf->lent * row->size;
+    row->slab_clean += shelf->clean_pages << os_page_shift;
+    row->dirty += shelf->spare_count * span_size;
+    lock_release(&shelf->lock);
+}
+
+static void add_arena(struct heap_stats *stats, struct arena *arena, struct tally *totals)
+{
+    struct tally tallies[CLASS_COUNT] = {{0, 0, 0}};
+    for (struct cache *cache = roster_first(); cache; cache = roster_next(cache)) {
+        for (unsigned class = 1; LOAD(cache->arena) == arena && class < CLASS_COUNT; class ++) {
+            uint64_t state = LOAD(cache->bins[class].state);
+            tallies[class].cached += (uint16_t)state;
+            tallies[class].handed_out += state >> BIN_COUNT_BITS;
+        }
+    }
+    for (unsigned class = 1; class < CLASS_COUNT; class ++) {
+        struct class_stats *row = &stats->classes[class];
+        struct tally *tally = &tallies[class];
+        tally->handed_out += roster_past_pops(arena->index, class);
+        for (enum slab_kind kind = 0; class_is_small(class) && kind < SLAB_KIND_COUNT; kind++)
+            add_shelf(row, tally, arena_shelf(arena, class, kind), slab_size(class, kind));
+        if (!class_is_small(class))
+            add_shelf(row, tally, &arena->shelves[class], row->size);
+        add_counts(&stats->arenas[arena->index][row->kind], counts_of(*tally, class));
+        totals[class].lent += tally->lent;
+        totals[class].cached += tally->cached;
+        totals[class].handed_out += tally->handed_out;
+    }
+}
+
+static void add_classes(struct heap_stats *stats)
+{
+    struct tally totals[CLASS_COUNT] = {{0, 0, 0}};
+    for (unsigned class = 1; class < CLASS_COUNT; class ++)
+        stats->classes[class] =
+            (struct class_stats){.size = class_size(class), .kind = kind_of(class)};
+    for (unsigned index = 0; index < arena_count(); index++)
+        if (arena_at(index))
+            add_arena(stats, arena_at(index), totals);
+    for (unsigned class = 1; class < CLASS_COUNT; class ++) {
+        struct class_stats *row = &stats->classes[class];
+        row->blocks = counts_of(totals[class], class);
+        row->cached = totals[class].lent * row->size - row->blocks.live;
+    }
+}
+
+/* Huge blocks belong to no arena, so they are put down to the first. */
+static void add_huge(struct heap_stats *stats)
+{
+    struct huge_stats huge = huge_stats();
+    stats->classes[0] = (struct class_stats){.kind = KIND_HUGE,
+                                             .blocks = huge.blocks,
+                                             .spans = huge.blocks.nmalloc - huge.blocks.ndmalloc};
+    stats->arenas[0][KIND_HUGE] = huge.blocks;
+    stats->mapped += huge.own_bytes;
+}
+
+/* The tables are sparse mappings, and count by the part that describes mapped pages. */
+static void add_pages(struct heap_stats *stats, struct page_heap *heap)
+{
+    lock_acquire(&heap->lock);
+    size_t tables = heap->holds_blocks ? map_bytes_for(heap->mapped) : 0;
+    for (const struct region *region = heap->regions; region; region = region->next)
+        tables += region_table_bytes(region);
+    stats->mapped += heap->mapped + tables;
+    stats->metadata += tables + (heap->holds_blocks ? 0 : heap->mapped - heap->free);
+    stats->reserved += heap->reserved;
+    stats->dirty += heap->dirty;
+    stats->clean += heap->free - heap->dirty;
+    lock_release(&heap->lock);
+    stats->purges += LOAD(heap->purges);
+    stats->purged_bytes += LOAD(heap->purged_bytes);
+    stats->purge_failures += LOAD(heap->purge_failures);
+}
+
+void stats_gather(struct heap_stats *stats)
+{
+    memset(stats, 0, sizeof(*stats));
+    stats->class_count = CLASS_COUNT;
+    stats->arena_count = arena_count();
+    stats->decay_ticks = decay_tick_count();
+    stats->threads = roster_count();
+
+    lock_acquire(&roster_walk_lock);
+    add_classes(stats);
+    add_huge(stats);
+    add_pages(stats, &block_pages);
+    add_pages(stats, &record_pages);
+    recall_counts(&stats->recalls, &stats->recalled_bytes);
+    lock_release(&roster_walk_lock);
+
+    for (const struct class_stats *row = stats->classes; row < stats->classes + CLASS_COUNT;
+         row++) {
+        add_counts(&stats->kinds[row->kind], row->blocks);
+        stats->live += row->blocks.live;
+        stats->cached += row->cached;
+        stats->slab_free += row->slab_free;
+        stats->slab_clean += row->slab_clean;
+        stats->dirty += row->dirty;
+    }
+}
+
+/* Pushes are not counted. They follow from the pops, the count, and the trade with the arenas. */
+void stats_thread(uint64_t *allocated, uint64_t *deallocated)
+{
+    struct cache *cache = thread_own_cache();
+    *allocated = *deallocated = 0;
+    if (!cache)
+        return;
+    uint64_t popped = 0, held = 0;
+    lock_acquire(&cache->lock);
+    for (unsigned class = 1; class < CLASS_COUNT; class ++) {
+        popped += (cache->bins[class].state >> BIN_COUNT_BITS) * class_size(class);
+        held += bin_count(&cache->bins[class]) * class_size(class);
+    }
+    *allocated = popped + cache->direct_allocated;
+    *deallocated = popped + held - (uint64_t)cache->borrowed + cache->direct_freed;
+    lock_release(&cache->lock);
+}

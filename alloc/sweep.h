@@ -1,0 +1,36 @@
+/* Sweeps purge holes: free pages inside slabs that are still in use. A slab joins its shelf's
+ * unswept list when a block comes back, and leaves it when it has no holes, so a heap at rest costs
+ * nothing to sweep. The shelf's lock guards the list. */
+#pragma once
+
+#include "alloc/arena.h"
+
+INLINE void sweep_later(struct shelf *shelf, struct span *slab)
+{
+    if (slab->awaits_sweep)
+        return;
+    slab->awaits_sweep = true;
+    list_append(&shelf->unswept, &slab->sweep_link);
+    STORE(shelf->unswept_count, shelf->unswept_count + 1);
+}
+
+INLINE void sweep_cancel(struct shelf *shelf, struct span *slab)
+{
+    if (!slab->awaits_sweep)
+        return;
+    slab->awaits_sweep = false;
+    list_remove(&shelf->unswept, &slab->sweep_link);
+    STORE(shelf->unswept_count, shelf->unswept_count - 1);
+}
+
+enum sweep_depth {
+    SWEEP_IDLE, /* holes that the last sweep saw too, and that nothing has used since */
+    SWEEP_ALL
+};
+
+/* An upper bound on the bytes in holes: what is free and not clean on shelves that await a sweep.
+ */
+size_t sweep_estimate(void);
+
+/* Sweeps every arena, and returns the bytes given back. The caller holds the decay lock alone. */
+size_t sweep_arenas(enum sweep_depth depth);
