@@ -1,7 +1,9 @@
 /* Plugs the profiler into the allocator. Each part of prof/ has its lines here. */
 #include "alloc/observer.h"
 
+#include "alloc/options.h"
 #include "prof/gperftools.h"
+#include "prof/mappings.h"
 #include "prof/modules.h"
 #include "prof/names.h"
 #include "prof/sampler.h"
@@ -12,6 +14,7 @@ static void start(void)
 {
     modules_start();
     sampler_start();
+    mappings_start(options.prof);
     dump_start();
     schedule_start();
     gperftools_start();
@@ -19,6 +22,7 @@ static void start(void)
 
 static void construct(void)
 {
+    mappings_construct();
     gperftools_construct();
 }
 
@@ -47,6 +51,7 @@ static void visit_locks(lock_visitor *visit)
 {
     dump_visit_locks(visit);
     sampler_visit_locks(visit);
+    mappings_visit_locks(visit);
     stacks_visit_locks(visit);
     modules_visit_locks(visit);
 }
