@@ -37,12 +37,20 @@ static bool may_set(enum ctl_client client, const struct ctl_name *row)
            (client == CTL_CLIENT_SOCKET && !(row->flags & (CTL_LOCAL | CTL_LOCAL_WRITE)));
 }
 
+static bool can_be_set(enum ctl_client client, const struct ctl_name *row)
+{
+    return row->write && may_set(client, row);
+}
+
 static bool has_text_value(const struct ctl_name *row)
 {
     return row->read && row->type != CTL_POINTER;
 }
 
-static int explain_unknown(enum ctl_client client, const char *name, struct text *error)
+/* Suggests the nearest name that `suits` the client. */
+static int explain_unknown(enum ctl_client client, const char *name,
+                           bool (*suits)(enum ctl_client, const struct ctl_name *),
+                           struct text *error)
 {
     const char *nearest = "";
     size_t least = SIZE_MAX;
@@ -53,7 +61,7 @@ static int explain_unknown(enum ctl_client client, const char *name, struct text
         const char *last = strrchr((*row)->name, '.');
         if (last && word_is(word, last + 1))
             distance = (*row)->write ? 0 : 1;
-        if (distance < least && may_use(client, *row)) {
+        if (distance < least && suits(client, *row)) {
             least = distance;
             nearest = (*row)->name;
         }
@@ -123,7 +131,7 @@ int ctl_get_text(enum ctl_client client, const char *name, struct text *value, s
 {
     struct ctl_call call;
     if (!ctl_find(name, &call))
-        return explain_unknown(client, name, error);
+        return explain_unknown(client, name, may_use, error);
     if (!may_use(client, call.name))
         return explain_refusal(client, name, error);
     if (!has_text_value(call.name)) {
@@ -187,7 +195,7 @@ int ctl_set_text(enum ctl_client client, const char *name, const char *value, st
 {
     struct ctl_call call;
     if (!ctl_find(name, &call))
-        return explain_unknown(client, name, error);
+        return explain_unknown(client, name, can_be_set, error);
     if (!may_set(client, call.name))
         return explain_refusal(client, name, error);
     if (!call.name->write)
@@ -239,7 +247,7 @@ int ctl_walk(enum ctl_client client, const char *prefix, ctl_visitor *visit, voi
         return explain_failure(ENOMEM, "listing the names", error);
     ctl_snapshot_use_fresh(walk_with_stats, &walk);
     record_free(walk.buffer, VALUE_SIZE);
-    return walk.visited > 0 ? 0 : explain_unknown(client, prefix, error);
+    return walk.visited > 0 ? 0 : explain_unknown(client, prefix, may_use, error);
 }
 
 EXPORT int tallymalloc_get(const char *name, void (*write)(void *, const char *), void *opaque)

@@ -18,6 +18,13 @@ struct mallinfo2 {
 };
 #endif
 
+/* Free blocks outside threads' caches, less those on pages that have gone back. */
+static size_t spare_blocks(const struct class_stats *class)
+{
+    size_t clean = size_min(class->slab_clean, class->slab_free);
+    return (class->slab_free - clean + class->dirty) / class->size;
+}
+
 static void summarize(void *context, const struct heap_stats *stats)
 {
     struct mallinfo2 *info = context;
@@ -30,7 +37,7 @@ static void summarize(void *context, const struct heap_stats *stats)
     for (unsigned i = 1; i < stats->class_count; i++) {
         const struct class_stats *class = &stats->classes[i];
         info->smblks += class->cached / class->size;
-        info->ordblks += (class->slab_free + class->dirty) / class->size;
+        info->ordblks += spare_blocks(class);
     }
 }
 
@@ -122,7 +129,7 @@ static void add_xml(void *context, const struct heap_stats *stats)
     text_add(text, "<malloc version=\"1\">\n<heap nr=\"0\">\n<sizes>\n");
     for (unsigned i = 1; i < stats->class_count; i++) {
         const struct class_stats *class = &stats->classes[i];
-        size_t count = (class->cached + class->slab_free + class->dirty) / class->size;
+        size_t count = class->cached / class->size + spare_blocks(class);
         if (count > 0)
             text_format(text, "  <size from=\"%zu\" to=\"%zu\" total=\"%zu\" count=\"%zu\"/>\n",
                         class->size, class->size, count * class->size, count);
