@@ -13,11 +13,13 @@
 INLINE bool allocate_cached(size_t size, size_t class, void **block)
 {
     struct cache *cache = thread_cache;
-    int64_t countdown = LOAD(cache->countdown) - (int64_t)size;
-    if (UNLIKELY(countdown < 0) || !cache_pop(cache, class, block))
-        return false;
-    STORE(cache->countdown, countdown);
-    return true;
+    int64_t countdown = CACHE_LOAD(cache->countdown) - (int64_t)size;
+    CACHE_STORE(cache->countdown, countdown);
+    if (LIKELY(countdown >= 0) && cache_pop(cache, class, block))
+        return true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* or the old value is kept, at a cost to each hit */
+    CACHE_STORE(cache->countdown, CACHE_LOAD(cache->countdown) + (int64_t)size);
+    return false;
 }
 
 /* The fast path of malloc. */

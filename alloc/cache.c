@@ -64,8 +64,8 @@ static bool can_afford(const struct cache *cache, size_t bytes)
 
 static void set_bounds(struct bin *bin, uint16_t floor, uint16_t ceiling)
 {
-    __atomic_store_n(&bin->floor, floor, CACHE_ORDER);
-    __atomic_store_n(&bin->ceiling, ceiling, CACHE_ORDER);
+    CACHE_STORE(bin->floor, floor);
+    CACHE_STORE(bin->ceiling, ceiling);
 }
 
 void bin_close(struct bin *bin)

@@ -25,7 +25,10 @@ enum bin_phase {
 };
 
 struct bin {
-    uint64_t state;
+    union {
+        uint64_t state;
+        uint16_t count; /* on a little-endian CPU, as both of ours are */
+    };
     void **slots;
     uint16_t floor, ceiling;
     uint16_t capacity;
@@ -36,6 +39,7 @@ struct bin {
 } __attribute__((aligned(32)));
 
 struct cache {
+    struct bin bins[CLASS_COUNT];
     int64_t countdown; /* requested bytes until the next offer to the observer */
     bool busy;         /* the owner is between its test of a bin's bounds and its last store */
     bool redraw;       /* the observer wants to choose the countdown anew */
@@ -47,8 +51,6 @@ struct cache {
     /* Bytes allocated and freed past the bins. Only the owner uses them. */
     uint64_t direct_allocated, direct_freed;
 
-    struct bin bins[CLASS_COUNT];
-
     /* See roster.h. */
     struct link link;
     int thread_id;
@@ -58,38 +60,49 @@ struct cache {
     struct observed_thread observed;
 } __attribute__((aligned(CACHE_LINE)));
 
-/* The owner's marks cost nothing: the reclaimer's membarrier supplies the fences. ThreadSanitizer
- * does not know that call, so its build has real ones. */
+/* Access to what the fast paths share with other threads: aligned words, between compiler fences.
+ * The reclaimer's membarrier supplies the real ones. ThreadSanitizer does not know that call, so its
+ * build has atomics, which elsewhere would keep the compiler from folding the loads. */
 #ifdef TALLY_FENCED
-#define CACHE_ORDER __ATOMIC_SEQ_CST
+#define CACHE_LOAD(field) __atomic_load_n(&(field), __ATOMIC_SEQ_CST)
+#define CACHE_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_SEQ_CST)
 #else
-#define CACHE_ORDER __ATOMIC_RELAXED
+#define CACHE_LOAD(field) (field)
+#define CACHE_STORE(field, value) ((field) = (value))
 #endif
 
 INLINE void cache_mark_busy(struct cache *cache, bool busy)
 {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    __atomic_store_n(&cache->busy, busy, CACHE_ORDER);
+    CACHE_STORE(cache->busy, busy);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
 INLINE uint16_t bin_count(const struct bin *bin)
 {
-    return (uint16_t)LOAD(bin->state);
+    return CACHE_LOAD(bin->count);
+}
+
+/* The empty asm keeps the compiler from working the address out twice. */
+INLINE struct bin *cache_bin(struct cache *cache, size_t class)
+{
+    struct bin *bin = &cache->bins[class];
+    __asm__("" : "+r"(bin));
+    return bin;
 }
 
 /* The fast half of malloc. Returns false if the bin misses. */
 INLINE bool cache_pop(struct cache *cache, size_t class, void **block)
 {
-    struct bin *bin = &cache->bins[class];
+    struct bin *bin = cache_bin(cache, class);
     cache_mark_busy(cache, true);
-    uint64_t state = LOAD(bin->state);
-    if (UNLIKELY((uint16_t)state <= __atomic_load_n(&bin->floor, CACHE_ORDER))) {
+    size_t count = bin_count(bin);
+    if (UNLIKELY((uint16_t)count <= CACHE_LOAD(bin->floor))) {
         cache_mark_busy(cache, false);
         return false;
     }
-    *block = bin->slots[(size_t)(uint16_t)state - 1];
-    STORE(bin->state, state + BIN_POP);
+    *block = bin->slots[count - 1];
+    CACHE_STORE(bin->state, bin->state + BIN_POP);
     cache_mark_busy(cache, false);
     return true;
 }
@@ -97,17 +110,17 @@ INLINE bool cache_pop(struct cache *cache, size_t class, void **block)
 /* The fast half of free. Returns false if the bin misses, or if `block` is the one last freed. */
 INLINE bool cache_push(struct cache *cache, size_t class, void *block)
 {
-    struct bin *bin = &cache->bins[class];
+    struct bin *bin = cache_bin(cache, class);
     cache_mark_busy(cache, true);
-    uint64_t state = LOAD(bin->state);
-    if (UNLIKELY((uint16_t)state >= __atomic_load_n(&bin->ceiling, CACHE_ORDER)) ||
-        UNLIKELY(bin->slots[(size_t)(uint16_t)state - 1] == block)) {
+    size_t count = bin_count(bin);
+    if (UNLIKELY((uint16_t)count >= CACHE_LOAD(bin->ceiling)) ||
+        UNLIKELY(bin->slots[count - 1] == block)) {
         cache_mark_busy(cache, false);
         return false;
     }
-    bin->slots[(uint16_t)state] = block;
+    bin->slots[count] = block;
     __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a forked child may see any prefix of our stores */
-    STORE(bin->state, state + 1);
+    CACHE_STORE(bin->state, bin->state + 1);
     cache_mark_busy(cache, false);
     return true;
 }

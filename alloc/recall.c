@@ -70,7 +70,7 @@ static bool recall(enum bin_phase ripe, stamp_t idle_since)
     if (!any || !barrier())
         return skipped;
     for (struct cache *cache = first; cache; cache = roster_next(cache)) {
-        if (cache->recallable && __atomic_load_n(&cache->busy, CACHE_ORDER)) {
+        if (cache->recallable && CACHE_LOAD(cache->busy)) {
             cache->recallable = false;
             skipped = true;
         }
