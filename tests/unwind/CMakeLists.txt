@@ -71,3 +71,4 @@ endif()
 
 tally_program(print_rules SOURCES print_rules.c ${PROJECT_SOURCE_DIR}/prof/cfi.c)
 tally_python_test(unwind_tables test_tables.py)
+tally_python_test(unwind_servers test_servers.py)
