@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -217,12 +218,27 @@ static void say_goodbye(void)
 }
 
 static pthread_t main_thread;
+static pthread_key_t late_key;
 
-static void *outlive_main(void *allocates)
+/* A key's value counts the rounds of destructors. */
+static void allocate_in_the_last_round(void *round)
+{
+    if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS)
+        pthread_setspecific(late_key, (char *)round + 1);
+    else
+        churn(1, 1000);
+}
+
+/* `when` says when this thread allocates: "never", "in_time" or "too_late" for a destructor. */
+static void *outlive_main(void *when)
 {
     join_thread(main_thread);
-    if (allocates)
+    if (strcmp(when, "in_time") == 0)
         churn(1, 1000);
+    if (strcmp(when, "too_late") == 0) {
+        CHECK(pthread_key_create(&late_key, allocate_in_the_last_round) == 0);
+        pthread_setspecific(late_key, (void *)1);
+    }
     printf("last ");
     return NULL;
 }

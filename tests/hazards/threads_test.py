@@ -71,9 +71,9 @@ class OurThreads(CaseTest):
         self.all_pass(program("services"), options=QUICK_DECAY)
 
     def test_do_not_change_how_the_process_ends(self):
-        for case in (["main_thread_exits_last"], ["another_thread_exits_last"],
-                     ["another_thread_exits_last", "and allocates"],
-                     ["exit_comes_while_others_allocate"]):
+        for case in (["main_thread_exits_last"], ["exit_comes_while_others_allocate"],
+                     *(["another_thread_exits_last", when]
+                       for when in ("never", "in_time", "too_late"))):
             self.passes(program("services"), *case, options=QUICK_DECAY, output="last goodbye\n")
 
 
