@@ -8,6 +8,7 @@
 #include "prof/names.h"
 #include "prof/sampler.h"
 #include "prof/schedule.h"
+#include "prof/service.h"
 #include "prof/stacks.h"
 
 static void start(void)
@@ -38,11 +39,13 @@ static void thread_end(struct observed_thread *thread)
 
 static void threads_start(void)
 {
+    service_threads_start();
     schedule_threads_start();
 }
 
 static void threads_stop(void)
 {
+    service_threads_stop();
     schedule_threads_stop();
 }
 
@@ -61,6 +64,7 @@ static void fork_child(void)
     sampler_fork_child();
     stacks_fork_child();
     schedule_fork_child();
+    service_fork_child();
 }
 
 static const struct ctl_table *const names[] = {
