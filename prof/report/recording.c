@@ -19,7 +19,8 @@ static const char *if_it_fits(const char *text)
     return text && strlen(text) <= NAME_LENGTH_MAX ? text : NULL;
 }
 
-static void write_names(const struct profile *profile, FILE *out)
+/* END says that the run was seen to its end, so it is written only if the source had one. */
+static void write_tail(const struct profile *profile, FILE *out)
 {
     struct format_writer *writer = allocate(1, sizeof *writer);
     format_start(writer, sink_file, out);
@@ -31,6 +32,11 @@ static void write_names(const struct profile *profile, FILE *out)
         format_put_text(writer, if_it_fits(frame->symbol));
         format_put_text(writer, if_it_fits(frame->file));
         format_put(writer, frame->line);
+        format_end(writer);
+    }
+    struct format_record end;
+    if (stream_last(&profile->statistics->stream, FORMAT_END, &end)) {
+        format_begin(writer, FORMAT_END);
         format_end(writer);
     }
     format_flush(writer);
@@ -54,6 +60,6 @@ bool write_recording(struct profile *profile, const struct write_options *option
             fwrite(record->next - FORMAT_PREFIX_SIZE, 1,
                    (size_t)(record->end - record->next) + FORMAT_FRAME_SIZE, out);
     }
-    write_names(profile, out);
+    write_tail(profile, out);
     return true;
 }

@@ -16,6 +16,8 @@
 #define PROC_FILE_LIMIT (256 * MIB)
 /* The kernel keeps this much of a name. */
 #define KERNEL_NAME_LENGTH 15
+/* In a stat file, the name is field 2 and the start is field 22. */
+#define FIELDS_FROM_NAME_TO_START 20
 /* An error lists this many of the processes that match. */
 #define MATCHES_SHOWN 10
 /* The heap at which a program with one thread earns ours. */
@@ -74,15 +76,22 @@ static int parse_pid(const char *word)
     return number <= INT_MAX ? (int)number : 0;
 }
 
-static bool read_name(struct target *target)
+/* In a stat file the name stands in brackets, and may hold brackets and spaces itself. */
+static bool read_name_and_start(struct target *target)
 {
-    char *name = read_proc(target->pid, 0, "comm");
-    if (!name)
-        return false;
-    snprintf(target->name, sizeof target->name, "%.*s", (int)strlen(name) - 1, name);
-    snprintf(target->label, sizeof target->label, "%s (pid %d)", target->name, target->pid);
-    free(name);
-    return true;
+    char *stat = read_proc(target->pid, target->pid, "stat");
+    const char *name = stat ? strchr(stat, '(') : NULL;
+    const char *field = name ? strrchr(name, ')') : NULL;
+    bool whole = field;
+    if (whole) {
+        snprintf(target->name, sizeof target->name, "%.*s", (int)(field - name - 1), name + 1);
+        snprintf(target->label, sizeof target->label, "%s (pid %d)", target->name, target->pid);
+    }
+    for (int i = 0; field && i < FIELDS_FROM_NAME_TO_START; i++)
+        field = strchr(field + 1, ' ');
+    target->start_ticks = field ? strtoull(field, NULL, 10) : 0;
+    free(stat);
+    return whole;
 }
 
 bool target_read(int pid, struct target *target)
@@ -102,7 +111,7 @@ bool target_read(int pid, struct target *target)
     /* A process whose first thread has ended shows as a zombie while the others run. */
     bool ended = *status_field(status, "\nState:\t") == 'Z' && target->threads <= 1;
     free(status);
-    return !ended && read_name(target);
+    return !ended && read_name_and_start(target);
 }
 
 static bool is_called(const struct target *target, const char *name)

@@ -14,6 +14,7 @@ struct target {
     uid_t user;    /* effective, as we see it */
     unsigned threads;
     uint64_t rss;
+    uint64_t start_ticks; /* since boot; tells it from a later process with its pid */
     char name[TARGET_NAME_SIZE];
     char label[TARGET_NAME_SIZE + 24]; /* "mysqld (pid 4211)" */
 };

@@ -1,0 +1,128 @@
+/* Writes metrics. No label holds a path, a command line or anything else of the environment. */
+#include "prof/report/metrics.h"
+
+#include "prof/report/escape.h"
+#include "prof/report/rank.h"
+#include "prof/report/statistics.h"
+#include "prof/report/units.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The series of all owners that have none of their own. No function can have this name. */
+#define OTHER_OWNERS "(other)"
+
+static const char *const kind_names[] = {[SITE_HEAP] = "heap", [SITE_MMAP] = "mmap"};
+
+/* A name that ends in _total is a counter, as Prometheus's conventions have it. */
+static void describe(FILE *out, const char *name, const char *help)
+{
+    const char *last_word = strrchr(name, '_');
+    fprintf(out, "# HELP tally_%s %s\n# TYPE tally_%s %s\n", name, help, name,
+            last_word && strcmp(last_word, "_total") == 0 ? "counter" : "gauge");
+}
+
+static void write_plain(FILE *out, const char *name, uint64_t value, const char *help)
+{
+    describe(out, name, help);
+    fprintf(out, "tally_%s %" PRIu64 "\n", name, value);
+}
+
+static void write_label(FILE *out, const char *key, const char *value)
+{
+    char *printable = escape_copy(ESCAPE_TERMINAL, value);
+    fprintf(out, "%s=\"", key);
+    for (const char *next = printable; *next; next++) {
+        if (*next == '"' || *next == '\\')
+            fputc('\\', out);
+        fputc(*next, out);
+    }
+    fputc('"', out);
+    free(printable);
+}
+
+static void write_process(const struct profile *profile, FILE *out)
+{
+    describe(out, "process_info", "The name of the process and the version of its library.");
+    fputs("tally_process_info{", out);
+    write_label(out, "name", profile->process.name);
+    fputc(',', out);
+    write_label(out, "version", profile->statistics->version);
+    fputs("} 1\n", out);
+    write_plain(out, "process_id", (uint64_t)profile->process.pid,
+                "The pid of the process, which changes when it restarts.");
+    write_plain(out, "process_start_time_seconds", (uint64_t)profile->process.started_ms / 1000,
+                "When the process started, in Unix time.");
+    write_plain(out, "rss_bytes", profile->process.rss, "The resident memory of the process.");
+}
+
+static void write_allocator(const struct statistics *all, FILE *out)
+{
+    const struct {
+        const char *name;
+        uint64_t bytes;
+    } states[] = {{"live", all->states.live},           {"cached", all->states.cached},
+                  {"slab_free", all->states.slab_free}, {"dirty", all->states.dirty},
+                  {"clean", all->states.clean},         {"metadata", all->states.metadata}};
+    describe(out, "heap_bytes", "The heap's mapped bytes by state, resident or not.");
+    for (size_t i = 0; i < COUNT_OF(states); i++)
+        fprintf(out, "tally_heap_bytes{state=\"%s\"} %" PRIu64 "\n", states[i].name,
+                states[i].bytes);
+    write_plain(out, "purges_total", all->purges, "Calls that returned memory to the kernel.");
+    write_plain(out, "purged_bytes_total", all->purged_bytes, "Memory returned to the kernel.");
+    write_plain(out, "purge_failures_total", all->purge_failures,
+                "Calls that failed to return memory, as for locked pages.");
+    write_plain(out, "warnings_total", all->warning_count, "Warnings that the library gave.");
+    write_plain(out, "profiling_active", all->sampling.active,
+                "Whether allocations are being sampled.");
+}
+
+static void write_owner(FILE *out, const char *name, const char *function, enum site_kind kind,
+                        double bytes)
+{
+    fprintf(out, "tally_%s{", name);
+    write_label(out, "function", function);
+    fprintf(out, ",kind=\"%s\"} %" PRId64 "\n", kind_names[kind], nearest_integer(bytes));
+}
+
+static double amount_bytes(const struct amount *amount)
+{
+    return amount->bytes;
+}
+
+static void write_owner_family(FILE *out, const char *name, const struct ranking *ranking,
+                               size_t owners, double (*figure)(const struct amount *))
+{
+    struct amount others[COUNT_OF(kind_names)] = {0};
+    for (size_t i = 0; i < ranking->rows.count; i++) {
+        const struct row *row = &ranking->rows.items[i];
+        if (i < owners)
+            write_owner(out, name, row->function, row->kind, figure(&row->amount));
+        else
+            amount_add(&others[row->kind], &row->amount);
+    }
+    for (enum site_kind kind = SITE_HEAP; kind <= SITE_MMAP; kind++)
+        write_owner(out, name, OTHER_OWNERS, kind, figure(&others[kind]));
+}
+
+static void write_owners(struct profile *profile, size_t owners, FILE *out)
+{
+    struct ranking ranking = {0};
+    rank_profile(profile, &(struct rank_options){0}, &ranking);
+    describe(out, "owner_bytes", "Live requested bytes of the largest owners, estimated.");
+    write_owner_family(out, "owner_bytes", &ranking, owners, amount_bytes);
+    describe(out, "owner_error_bytes", "Half the 95% interval of tally_owner_bytes.");
+    write_owner_family(out, "owner_error_bytes", &ranking, owners, amount_error);
+    free(ranking.rows.items);
+}
+
+void metrics_write(struct profile *profile, size_t owners, FILE *out)
+{
+    write_plain(out, "up", profile != NULL, "Whether the process answered.");
+    if (!profile)
+        return;
+    write_process(profile, out);
+    write_allocator(profile->statistics, out);
+    write_owners(profile, owners, out);
+}

@@ -1,0 +1,13 @@
+/* A process's figures in Prometheus's text format. docs/metrics.md lists them. */
+#pragma once
+
+#include "prof/report/source.h"
+
+#include <stdio.h>
+
+/* What the profile has to be opened with. */
+#define METRICS_WANTS SOURCE_AUDIT
+
+/* `profile` is that of a live process, with names resolved, or NULL if it could not be asked.
+ * The largest `owners` get a series each, and the rest share one for each kind. */
+void metrics_write(struct profile *profile, size_t owners, FILE *out);
