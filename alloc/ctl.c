@@ -109,9 +109,10 @@ static int serve(struct ctl_call call, struct exchange exchange)
     int error = 0;
     if (exchange.old_value && exchange.old_length)
         error = read_value(call, exchange.old_value, exchange.old_length);
-    else if (row->flags & CTL_READ_ACTS)
+    else if (row->read && row->flags & CTL_READ_ACTS)
         error = read_nowhere(call);
-    if (!error && (call.given || row->type == CTL_ACTION || row->flags & CTL_FIRES))
+    bool fires = row->type == CTL_ACTION || row->flags & CTL_FIRES;
+    if (!error && row->write && (call.given || fires))
         error = write_value(call, exchange.new_value);
     return error;
 }
