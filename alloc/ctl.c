@@ -71,9 +71,13 @@ static int read_value(struct ctl_call call, void *value, size_t *length)
     if (error)
         return error;
     size_t size = types[call.name->type].size, room = *length;
+    memcpy(value, &call.number, size_min(size, room));
+    /* A right length is not stored again: the gdb recipes keep it in a variable that MariaDB has
+     * made read-only. */
+    if (room == size)
+        return 0;
     *length = size_min(size, room);
-    memcpy(value, &call.number, *length);
-    return room == size ? 0 : EINVAL;
+    return EINVAL;
 }
 
 /* Reads for the sake of what reading does. */

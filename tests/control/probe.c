@@ -1,4 +1,4 @@
-/* Holds 10 MB, and then prints what its arguments ask for:
+/* Holds 10 MB with a few holes, and then prints what its arguments ask for:
  *
  *     NAME          the value of a statistic or an option, and a line's end
  *     -warnings     the kept warnings
@@ -11,7 +11,10 @@
 #include <malloc.h>
 #include <string.h>
 
-static void *held[10000];
+#define HELD 10000
+#define FREED 100
+
+static void *blocks[HELD + FREED];
 
 static void print(void *stream, const char *text)
 {
@@ -46,8 +49,10 @@ static void answer(const char *word)
 
 int main(int count, char **words)
 {
-    for (size_t i = 0; i < sizeof held / sizeof *held; i++)
-        CHECK((held[i] = malloc(1024)));
+    for (size_t i = 0; i < HELD + FREED; i++)
+        CHECK((blocks[i] = malloc(1024)));
+    for (size_t i = 0; i < FREED; i++)
+        free(blocks[2 * i]);
     for (int i = 1; i < count; i++)
         answer(words[i]);
     return 0;

@@ -89,6 +89,14 @@ static void test_wrong_lengths_copy_what_fits(void)
     CHECK(length == 1 && value == (UINT64_MAX << 8 | 1));
 }
 
+static void test_a_right_length_may_be_read_only(void)
+{
+    static const size_t length = sizeof(bool);
+    bool value = false;
+    CHECK_THAT(mallctl("opt.prof", &value, (size_t *)&length, NULL, 0), ==, 0);
+    CHECK(value);
+}
+
 static void test_text_names_say_their_length(void)
 {
     char small[] = "########";
@@ -260,6 +268,7 @@ int main(void)
     CHECK_THAT(set("background_thread", 0, 1), ==, 0);
     test_errors();
     test_wrong_lengths_copy_what_fits();
+    test_a_right_length_may_be_read_only();
     test_text_names_say_their_length();
     test_arena_indices();
     test_mibs();

@@ -13,7 +13,8 @@ STATES = ["live", "cached", "slab_free", "dirty", "clean", "metadata"]
 
 
 def probe(*words, options=""):
-    return run([paths.built("control", "probe"), *words], preload=None, options=options)
+    return run([paths.built("control", "probe"), *words], preload=None,
+               options=f"prof_seed:1,{options}")
 
 
 def without_duplicates(pairs):
