@@ -29,8 +29,9 @@ class PageSizes(CaseTest):
                 preload=None, cwd=paths.SOURCE)
 
     def check(self, page_size):
-        emulator = [paths.tool("qemu-aarch64"), "-p", page_size, "-L", CROSS_LIBRARIES, "-E",
-                    f"LD_PRELOAD={CROSS_BUILD / paths.LIBRARY.name}"]
+        # A CPU without SVE: qemu checks those loads against 4 KiB pages whatever -p says.
+        emulator = [paths.tool("qemu-aarch64"), "-cpu", "cortex-a72", "-p", page_size,
+                    "-L", CROSS_LIBRARIES, "-E", f"LD_PRELOAD={CROSS_BUILD / paths.LIBRARY.name}"]
         for name, *case in (["family", "page_size_is", page_size],
                             ["family", "valloc_and_pvalloc_use_pages"],
                             ["family", "malloc_trim_gives_memory_back"],
