@@ -152,6 +152,7 @@ static void surrender(struct page_heap *heap, struct region *region, size_t firs
     heap->free -= mapped << os_page_shift;
     heap->reserved -= (count - mapped) << os_page_shift;
     region->surrendered += mapped;
+    runs_add(&region->lost, first, mapped);
     if (mapped < count)
         region->pages = region->frontier;
 }

@@ -5,7 +5,8 @@ struct region *region_create(size_t size)
     size_t pages = size >> os_page_shift, index_size = runs_storage(pages);
     size_t stamps_offset =
         round_up(sizeof(struct region) + 2 * index_size + size / REGION_WINDOW, os_page_size);
-    size_t own_size = stamps_offset + round_up(pages * sizeof(stamp_t), os_page_size);
+    size_t lost_offset = stamps_offset + round_up(pages * sizeof(stamp_t), os_page_size);
+    size_t own_size = lost_offset + round_up(index_size, os_page_size);
 
     char *start = os_reserve(size, REGION_WINDOW);
     if (!start)
@@ -21,6 +22,7 @@ struct region *region_create(size_t size)
     *region = (struct region){.start = start, .pages = pages, .own_size = own_size};
     runs_start(&region->free, pages, tables);
     runs_start(&region->dirty, pages, tables + index_size);
+    runs_start(&region->lost, pages, (char *)region + lost_offset);
     region->windows_used = (bool *)(tables + 2 * index_size);
     region->stamps = (stamp_t *)((char *)region + stamps_offset);
     runs_add(&region->free, 0, pages);

@@ -37,6 +37,7 @@ struct region {
     size_t surrendered; /* pages below the frontier that were unmapped, and are never free again */
     size_t own_size;    /* of the mapping that holds this structure and its tables */
     struct runs free, dirty;
+    struct runs lost; /* the surrendered pages; its tables cost nothing while it is empty */
     /* When each dirty page was freed, and 0 for a clean one. A used page keeps the stamp that it
      * was taken with. */
     stamp_t *stamps;
