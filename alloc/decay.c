@@ -21,7 +21,7 @@
 #define SHORT_DECAY_MS (4 * IDLE_TICK_MS)
 /* Each recall interrupts every running thread, and makes each bin in use miss a few times. */
 #define RECALL_LEAST_MS 100
-/* Asking the kernel about every idle thread is worth doing only now and then. */
+/* Asking the kernel about every thread is worth doing only now and then. */
 #define UNSEEN_REAP_MS 3000
 /* Stamps wrap, so longer decay times are cut to this. */
 #define DECAY_MAX_MS ((int64_t)1 << 31)
@@ -132,7 +132,7 @@ static void gather(uint64_t now_ms, uint32_t decay_ms, uint32_t wait_ms)
         roster_reap(unseen ? REAP_UNSEEN : REAP_KNOWN);
         records_trim();
     }
-    release_spares(clamp_ms(decay_ms / 4, 0));
+    release_spares(spares_bytes() > dirty_limit() / 2 ? 0 : clamp_ms(decay_ms / 4, 0));
     lock_release(&roster_walk_lock);
 }
 

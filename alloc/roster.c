@@ -3,15 +3,23 @@
 #include "alloc/options.h"
 #include "alloc/records.h"
 
+/* Looking for threads that ended unseen whenever the roster has doubled, plus this many, costs each
+ * new thread two system calls at most. */
+#define REAP_MARGIN 64
+
 struct lock roster_walk_lock;
 
 static struct lock front_lock;
 static struct list caches;
-static size_t owned;
+static size_t owned, reap_at = REAP_MARGIN;
 static uint64_t past_pops[ARENA_LIMIT][CLASS_COUNT];
 
 struct cache *roster_join(void)
 {
+    if (roster_count() >= LOAD(reap_at) && !lock_depth && lock_try(&roster_walk_lock)) {
+        roster_reap(REAP_UNSEEN);
+        lock_release(&roster_walk_lock);
+    }
     struct cache *cache = record_alloc(sizeof(*cache));
     if (!cache)
         return NULL;
@@ -69,22 +77,10 @@ void roster_leave(struct cache *cache)
     __atomic_sub_fetch(&owned, 1, __ATOMIC_SEQ_CST);
 }
 
-static bool is_idle(struct cache *cache)
-{
-    if (!lock_try(&cache->lock))
-        return false;
-    bool idle = true;
-    for (unsigned class = 1; class < CLASS_COUNT && cache->room; class ++)
-        idle &= cache->bins[class].phase != BIN_OPEN;
-    lock_release(&cache->lock);
-    return idle;
-}
-
 /* A thread that first allocates after its destructors have run never calls roster_leave. */
 static bool ended_unseen(struct cache *cache)
 {
-    return is_idle(cache) && !os_thread_exists(cache->thread_id) &&
-           LOAD_ACQUIRE(cache->life) == CACHE_OWNED;
+    return !os_thread_exists(cache->thread_id) && LOAD_ACQUIRE(cache->life) == CACHE_OWNED;
 }
 
 void roster_reap(enum reap_depth depth)
@@ -101,6 +97,8 @@ void roster_reap(enum reap_depth depth)
         if (life != CACHE_OWNED)
             remove_cache(cache);
     }
+    if (depth == REAP_UNSEEN)
+        STORE(reap_at, 2 * roster_count() + REAP_MARGIN);
 }
 
 uint64_t roster_past_pops(unsigned arena, unsigned class)

@@ -33,7 +33,7 @@ INLINE struct cache *roster_next(const struct cache *cache)
 
 enum reap_depth {
     REAP_KNOWN,
-    REAP_UNSEEN /* also asks the kernel about each idle thread, which may have ended unseen */
+    REAP_UNSEEN /* also asks the kernel about each thread, which may have ended unseen */
 };
 
 /* Removes the caches of threads that are gone. */
