@@ -114,7 +114,8 @@ class Misuse(unittest.TestCase):
                 self.assertRegex(result.stderr, rf"tallymalloc.*{result.stdout.strip()}\b")
 
     def test_foreign_pointers(self):
-        places = ("stack", "data", "mapping", "0x10", "0xdeadbeefdeadbee0", "0xfffffffffffffff0")
+        places = ("stack", "data", "mapping", "glibc", "0x10", "0xdeadbeefdeadbee0",
+                  "0xfffffffffffffff0")
         for function, place in itertools.product(("free", "realloc"), places):
             self.aborts("foreign", function, place)
 

@@ -2,6 +2,7 @@
  * A case's argument is the size of the block, or for `foreign` the function to call. */
 #include "tests/support/cases.h"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 static void *announce(void *address)
@@ -32,6 +33,9 @@ static void *foreign_address(const char *place, char *on_stack)
         return in_data;
     if (strcmp(place, "mapping") == 0)
         return mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* The malloc that a plug-in loaded with RTLD_DEEPBIND finds. */
+    if (strcmp(place, "glibc") == 0)
+        return ((void *(*)(size_t))dlsym(dlopen("libc.so.6", RTLD_NOW), "malloc"))(100);
     return (void *)strtoul(place, NULL, 16);
 }
 

@@ -246,9 +246,12 @@ class Server:
         overlay = self.folder / "lib"
         overlay.mkdir(exist_ok=True)
         shutil.copy(library, overlay)
-        as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-        return ["unshare", "--mount", *as_root, "sh", "-c", _OVERLAY, "overlay", overlay, *command,
-                f"--malloc-lib=/usr/lib/{library.name}", *(["--user=root"] if as_root else [])]
+        command.append(f"--malloc-lib=/usr/lib/{library.name}")
+        unshare = ["unshare", "--mount"]
+        if os.geteuid() != 0:  # Only root may mount, so the user is root inside the namespace.
+            unshare.append("--map-root-user")
+            command = ["env", "USER=root", *command, "--user=root"]
+        return [*unshare, "sh", "-c", _OVERLAY, "overlay", overlay, *command]
 
     def _server_flags(self) -> list[str]:
         user = [f"--user={self.user or 'root'}"] if os.geteuid() == 0 else []
