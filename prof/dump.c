@@ -18,6 +18,8 @@
 #define BUFFER_SIZE (48 * KIB)
 /* Anybody with an SQL login can repeat a failing dump, and must not fill the error log by it. */
 #define COMPLAINT_GAP_MS 60000
+/* More files than the cap allows for; it ends the search if every name is said to be taken. */
+#define NAME_ATTEMPTS 1000000
 
 /* In the place of an error number: the kernel's EDQUOT is about something else. */
 #define CAP_REACHED (-1)
@@ -165,32 +167,33 @@ static int move_file(const char *from, const char *to)
     return error;
 }
 
-static bool look_up(const char *path, struct stat *status, int flags)
+static int look_up(const char *path, struct stat *status, int flags)
 {
-    return OS_CALL(SYS_newfstatat, AT_FDCWD, path, status, flags) == 0;
+    return error_of(OS_CALL(SYS_newfstatat, AT_FDCWD, path, status, flags));
 }
 
 /* Moves what is at `job->path` to the first free PATH.~N~. */
 static int set_aside(struct job *job)
 {
     struct stat status;
-    if (!look_up(job->path, &status, AT_SYMLINK_NOFOLLOW))
-        return 0;
-    int error = charge(job, (uint64_t)status.st_size);
-    for (unsigned number = 1; !error; number++) {
+    int error = look_up(job->path, &status, AT_SYMLINK_NOFOLLOW);
+    if (error)
+        return error == ENOENT ? 0 : error;
+    if (charge(job, (uint64_t)status.st_size))
+        return CAP_REACHED;
+    for (unsigned number = 1; number < NAME_ATTEMPTS; number++) {
         struct text name = text_fixed(job->other_path, sizeof job->other_path);
         text_format(&name, "%s.~%u~", job->path, number);
         error = text_is_cut(&name) ? ENAMETOOLONG : move_file(job->path, job->other_path);
-        if (!error || error == ENOENT)
-            return 0;
-        error = error == EEXIST ? 0 : error;
+        if (error != EEXIST)
+            return error == ENOENT ? 0 : error;
     }
-    return error;
+    return EEXIST;
 }
 
 static int publish(struct job *job)
 {
-    for (;;) {
+    for (unsigned attempt = 0; attempt < NAME_ATTEMPTS; attempt++) {
         int error = move_file(job->hidden_path, job->path);
         if (error != EEXIST)
             return error;
@@ -198,13 +201,14 @@ static int publish(struct job *job)
         if (error)
             return error;
     }
+    return EEXIST;
 }
 
 static int create_hidden(struct job *job)
 {
     const char *slash = strrchr(job->path, '/');
     int folder_length = slash ? (int)(slash + 1 - job->path) : 0;
-    for (unsigned attempt = 0;; attempt++) {
+    for (unsigned attempt = 0; attempt < NAME_ATTEMPTS; attempt++) {
         struct text name = text_fixed(job->hidden_path, sizeof job->hidden_path);
         text_format(&name, "%.*s.tallymalloc.%d.%u.part", folder_length, job->path, os_thread_id(),
                     attempt);
@@ -215,6 +219,7 @@ static int create_hidden(struct job *job)
         if (job->file != -EEXIST)
             return error_of(job->file);
     }
+    return EEXIST;
 }
 
 static int write_new_file(struct job *job)
@@ -249,10 +254,10 @@ static int write_to_given_path(struct job *job)
     if (text_is_cut(&path))
         return ENAMETOOLONG;
     struct stat status;
-    if (look_up(job->path, &status, 0) && (!S_ISREG(status.st_mode) || status.st_size == 0))
+    if (look_up(job->path, &status, 0) == 0 && (!S_ISREG(status.st_mode) || status.st_size == 0))
         return write_in_place(job);
     /* The link is not ours to move, and what it leads to is not ours to overwrite. */
-    if (look_up(job->path, &status, AT_SYMLINK_NOFOLLOW) && S_ISLNK(status.st_mode))
+    if (look_up(job->path, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode))
         return EEXIST;
     return write_new_file(job);
 }
