@@ -24,5 +24,6 @@ bench_preload(bench_witness preload/witness.c)
 
 bench_program(bench_idle programs/idle.c)
 bench_program(bench_latency programs/latency.c)
+bench_program(bench_sample_cost programs/sample_cost.c)
 bench_program(bench_micro programs/micro.c programs/micro_single.c programs/micro_threads.c
               programs/micro_servers.c)

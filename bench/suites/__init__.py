@@ -10,6 +10,7 @@ from bench.suites import instructions
 from bench.suites import latency
 from bench.suites import micro
 from bench.suites import programs
+from bench.suites import samples
 from bench.suites import servers
 from bench.suites import switching
 
@@ -19,6 +20,7 @@ SUITES = (
     idle.SUITE,
     faults.SUITE,
     switching.SUITE,
+    samples.SUITE,
     servers.SUITE,
     programs.SUITE,
     latency.SUITE,

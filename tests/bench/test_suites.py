@@ -49,6 +49,12 @@ class Suites(unittest.TestCase):
         self.assert_positive(tables("programs", "--arms", "tallymalloc")["programs-rss"],
                              ["compile", "python", "redis"], ["tallymalloc"])
 
+    def test_sampled_large_blocks_come_from_the_cache(self):
+        found = tables("samples", "--arms", "tallymalloc")
+        self.assert_positive(found["samples-sampled"], ["64", "73760", "1048568"], ["tallymalloc"])
+        for size in ("73760", "1048568"):
+            self.assertGreater(found["samples-reused"][size]["tallymalloc"], 90)
+
     def test_latency(self):
         quiet = tables("latency", "--arms", "tallymalloc")["latency"]["quiet, tallymalloc"]
         self.assertEqual(list(quiet.values()), sorted(quiet.values()))
