@@ -10,7 +10,7 @@
     {"wrapper", 0, "PATTERN", "also look past functions like this, such as 'pool_*'"},   \
     {"lines", 0, NULL, "add source files and lines (needs addr2line)"},                  \
     {"full-names", 0, NULL, "keep parameters and template arguments"},                   \
-    {"binary", 0, "FILE", "a copy of the program or of a library, to read names from"},  \
+    {"binary", 0, "FILE", "read names from this copy of a program or library"},          \
     {"debug-dir", 0, "FOLDER", "look for debug files here too"}
 #define FILTER_FLAGS                                                                     \
     {"focus", 0, "REGEX", "keep only stacks with a function that matches"},              \

@@ -9,7 +9,8 @@ static const char *const patterns[] = {
     "my_multi_malloc*", "my_large_malloc*", "my_once_*", "my_memdup", "my_strdup", "my_strndup",
     "my_mmap", "my_virtual_mem_*", "redirecting_allocator", "Malloc_allocator::*",
     "init_dynamic_array*", "my_init_dynamic_array", "alloc_dynamic", "insert_dynamic",
-    "allocate_dynamic", "Prealloced_array::*",
+    "allocate_dynamic", "Prealloced_array::*", "lf_alloc_new", "lf_dynarray_lvalue",
+    "lf_hash_insert", "lf_pinbox_get_pins", "my_hash_insert", "init_queue",
     "String::real_alloc", "String::mem_realloc*", "String::alloc", "String::reserve",
     "String::copy", "String::append", "Binary_string::*alloc*", "Binary_string::copy",
     /* Memory roots. */
@@ -25,7 +26,8 @@ static const char *const patterns[] = {
     "ut::*_withkey", "ut::malloc*", "ut::zalloc*", "ut::realloc*", "ut::new_*", "ut::aligned_*",
     "ut::make_unique*", "ut::make_shared*", "ut::allocator::*", "ut::detail::*", "ut_allocator::*",
     "os_mem_alloc_large", "mem_heap_*", "mem_strdup*", "ib_heap_*", "hash_table_t::hash_table_t",
-    "hash_create", "hash0_create", "ib_create", "os_event_create",
+    "hash_create", "hash0_create", "ib_create", "os_event_create", "rw_lock_create_func",
+    "pfs_rw_lock_create_func", "mutex_init",
 };
 /* clang-format on */
 

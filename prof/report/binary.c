@@ -195,7 +195,7 @@ static void attempt_mapped(struct attempt *attempt, struct module *module)
                  string_format("/proc/%d/%s%s", profile->process.pid, place, module->path));
 }
 
-static void complete_module(struct module *module, const struct binary *binary)
+static void place_module(struct module *module, const struct binary *binary)
 {
     Elf64_Phdr code;
     if (!elf_code_segment(&binary->elf, module->has_bias ? 0 : module->offset, &code))
@@ -224,8 +224,12 @@ enum found binary_find(const struct search *search, struct module *module, struc
     if (search->profile->process.live)
         attempt_mapped(&attempt, module);
     attempt_path(&attempt, PROOF_NEEDED, string_copy(module->path));
-    if (attempt.found == FOUND)
-        complete_module(module, binary);
+    if (attempt.found == FOUND) {
+        char build_id[BUILD_ID_TEXT_SIZE];
+        elf_build_id(&binary->elf, build_id);
+        module->build_id = profile_string(search->profile, build_id);
+        place_module(module, binary);
+    }
     return attempt.found;
 }
 

@@ -30,8 +30,8 @@ void search_start(struct search *search, struct profile *profile,
                   const struct name_options *options);
 void search_end(struct search *search);
 
-/* Opens the file that `module` was loaded from, and completes the module from it: its bias, its
- * code range, and for a live process its real path. */
+/* Opens the file that `module` was loaded from, and completes the module from it: its build id,
+ * bias and code range, and for a live process its real path. */
 enum found binary_find(const struct search *search, struct module *module, struct binary *binary);
 
 /* Opens the module's separate debug file, by build id or by the link in `binary`, if that is open.

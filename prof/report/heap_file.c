@@ -353,6 +353,18 @@ static void note_strays(struct profile *profile)
     }
 }
 
+static void note_size_classes(struct profile *profile)
+{
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        uint32_t module = profile->frames.items[i].module;
+        if (module != NONE && strstr(path_base(profile->modules.items[module].path), "jemalloc")) {
+            profile_caveat(profile, "jemalloc counts size classes, which are up to 25%% above the "
+                                    "sizes requested, and does not see mappings.");
+            return;
+        }
+    }
+}
+
 static bool read_file(struct reader *reader)
 {
     struct scan first = reader->text;
@@ -380,9 +392,12 @@ bool heap_file_read(struct profile *profile, const void *data, size_t size, stru
     const char *start = size != 0 ? data : "";
     struct reader reader = {.profile = profile, .failure = failure, .start = start, .site = NONE};
     reader.text = reader.line = (struct scan){start, start + size};
+    profile->heap_only = true;
     bool read = read_file(&reader);
-    if (read)
+    if (read) {
         note_strays(profile);
+        note_size_classes(profile);
+    }
     hash_release(&reader.addresses);
     hash_release(&reader.threads);
     free((void *)reader.symbols.items);

@@ -125,6 +125,7 @@ struct profile {
     int64_t taken_ms;       /* Unix time; 0 if unknown */
     uint64_t sample_period; /* mean bytes between samples; 0 if every block was seen */
     bool has_totals, has_base, foreign_thread_ids;
+    bool heap_only;          /* the source cannot tell of mappings */
     const char *base_source; /* with `has_base`, says what `base` is: "1.0 h ago" */
     const char *maps;        /* the text of /proc/PID/maps; NULL if the source has none */
 
