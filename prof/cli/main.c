@@ -73,7 +73,7 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-static int run_command(const struct command *command, char **words)
+static int start_command(const struct command *command, char **words)
 {
     struct pool pool = {0};
     struct arguments arguments = {.command = command, .pool = &pool};
@@ -106,7 +106,7 @@ static int dispatch(char **words)
     if (command == NULL)
         return STATUS_USAGE;
     if (!help)
-        return run_command(command, words + 1);
+        return start_command(command, words + 1);
     print_help(command);
     return STATUS_OK;
 }

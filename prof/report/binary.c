@@ -16,8 +16,9 @@
 #include <unistd.h>
 
 #define DEBUG_FOLDER "/usr/lib/debug"
-/* A mapping is its segment, rounded out to pages of at most this size. */
+/* A mapping is its segment, rounded out to pages of some size between these. */
 #define LARGEST_PAGE (64 * KIB)
+#define SMALLEST_PAGE (4 * KIB)
 /* The kernel allows 65,530 mappings by default, and some sites raise that a hundredfold. */
 #define MAPS_LIMIT GIB
 
@@ -93,13 +94,29 @@ static bool has_build_id(const struct binary *binary, const char *build_id)
     return strcmp(own, build_id) == 0;
 }
 
+/* The segment that the module maps; for a whole module, the first. Two segments may share a page of
+ * the file. Then so do their mappings, and the one before this module has taken the earlier. */
+static bool find_code(const struct profile *profile, const struct module *module,
+                      const struct binary *binary, Elf64_Phdr *code)
+{
+    uint64_t from = module->has_bias ? 0 : module->offset;
+    const struct module *before = module != profile->modules.items ? module - 1 : NULL;
+    if (!module->has_bias && before != NULL && strcmp(before->path, module->path) == 0 &&
+        from - before->offset < before->end - before->start &&
+        elf_code_segment(&binary->elf, before->offset, code) &&
+        elf_code_segment(&binary->elf, code->p_offset + code->p_filesz, code))
+        return true;
+    return elf_code_segment(&binary->elf, from, code);
+}
+
 /* Whether the module, if it is one mapping, could be a code segment of this file. */
-static bool layout_agrees(const struct module *module, const struct binary *binary)
+static bool layout_agrees(const struct profile *profile, const struct module *module,
+                          const struct binary *binary)
 {
     Elf64_Phdr code;
     if (module->has_bias)
         return true;
-    return elf_code_segment(&binary->elf, module->offset, &code) &&
+    return find_code(profile, module, binary, &code) &&
            code.p_offset < module->offset + LARGEST_PAGE &&
            module->offset + (module->end - module->start) <
                code.p_offset + code.p_filesz + LARGEST_PAGE;
@@ -111,13 +128,13 @@ static bool is_right_file(const struct search *search, const struct module *modu
     if (module->build_id[0] != '\0')
         return has_build_id(binary, module->build_id);
     if (proof == PROOF_GIVEN)
-        return layout_agrees(module, binary);
+        return layout_agrees(search->profile, module, binary);
     const struct profile *profile = search->profile;
     int64_t loaded_by = profile->taken_ms;
     if (module->inode == 0 && profile->process.started_ms != 0)
-        loaded_by = profile->process.started_ms + 1000;
+        loaded_by = profile->process.started_ms;
     /* An overlay file system may put its layer's number in the high bits of an inode. */
-    return !module->deleted && layout_agrees(module, binary) &&
+    return !module->deleted && layout_agrees(search->profile, module, binary) &&
            (module->inode == 0 || (uint32_t)module->inode == (uint32_t)binary->inode) &&
            (loaded_by == 0 || binary->modified_ms <= loaded_by);
 }
@@ -195,13 +212,14 @@ static void attempt_mapped(struct attempt *attempt, struct module *module)
                  string_format("/proc/%d/%s%s", profile->process.pid, place, module->path));
 }
 
-static void place_module(struct module *module, const struct binary *binary)
+static void place_module(const struct profile *profile, struct module *module,
+                         const struct binary *binary)
 {
     Elf64_Phdr code;
-    if (!elf_code_segment(&binary->elf, module->has_bias ? 0 : module->offset, &code))
+    if (!find_code(profile, module, binary, &code))
         return;
     if (module->has_bias) {
-        size_t slack = code.p_offset % (4 * KIB);
+        size_t slack = code.p_offset % SMALLEST_PAGE;
         module->code_start = module->bias + code.p_vaddr - slack;
         module->code_offset = code.p_offset - slack;
     } else {
@@ -228,7 +246,7 @@ enum found binary_find(const struct search *search, struct module *module, struc
         char build_id[BUILD_ID_TEXT_SIZE];
         elf_build_id(&binary->elf, build_id);
         module->build_id = profile_string(search->profile, build_id);
-        place_module(module, binary);
+        place_module(search->profile, module, binary);
     }
     return attempt.found;
 }

@@ -61,7 +61,7 @@ static void limit_cpu(time_t seconds)
 
 const char *demangle(struct pool *pool, const char *symbol)
 {
-    size_t length = strcspn(symbol, "@ ");
+    size_t length = strcspn(symbol, "@");
     if (symbol[length] == '@' && length != 0)
         symbol = pool_copy(pool, symbol, length);
     demangler *function = is_mangled(symbol) ? load_demangler() : NULL;

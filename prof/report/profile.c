@@ -222,11 +222,13 @@ uint32_t profile_part(struct profile *profile, uint32_t site, uint32_t thread,
     return part;
 }
 
-/* A block seen with probability 1/w adds w(w-1) times its squared size to the variance. */
+/* A block seen with probability 1/w adds w(w-1) times its squared size to the variance.
+ * The bytes are whole, as in the library's sums, so that both give the same total. */
 void profile_add_sample(struct profile *profile, const struct sample *sample)
 {
     double size = (double)sample->size, weight = sample->weight;
-    struct amount amount = {size * weight, weight, size * size * weight * fmax(weight - 1, 0)};
+    struct amount amount = {round(size * weight), weight,
+                            size * size * weight * fmax(weight - 1, 0)};
     struct part *part = &profile->parts.items[sample->part];
     amount_add(&part->live, &amount);
     amount_add(&profile->sites.items[part->site].live, &amount);

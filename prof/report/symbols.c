@@ -40,7 +40,8 @@ static size_t keep_answers(struct profile *profile, const struct questions *ques
         if (lookup->symbol != NULL && frame->symbol == NULL)
             frame->symbol = copy;
         lookup->symbol = NULL;
-        frame->entry = lookup->found ? lookup->entry : lookup->address + 1;
+        if (lookup->found || frame->entry == 0)
+            frame->entry = lookup->found ? lookup->entry : lookup->address + 1;
         open += !lookup->found;
     }
     return open;
@@ -168,13 +169,30 @@ static size_t answer(const struct search *search, const struct module *module,
     return open;
 }
 
-static bool any_nameless(const struct profile *profile, const struct questions *questions)
+/* A recording or a symbolized file brings its own answers, and needs no file. */
+static bool is_answered(const struct profile *profile, const struct questions *questions)
 {
     for (size_t i = 0; i < questions->lookups.count; i++) {
-        if (profile->frames.items[questions->lookups.items[i].frame].symbol == NULL)
-            return true;
+        const struct frame *frame = &profile->frames.items[questions->lookups.items[i].frame];
+        if (frame->symbol == NULL && frame->entry == 0)
+            return false;
     }
-    return false;
+    return true;
+}
+
+/* Returns FOUND unless frames stay nameless for lack of the module's file. */
+static enum found name_module(const struct search *search, struct module *module,
+                              struct questions *questions, bool *stripped)
+{
+    /* The kernel's own module has a name but no path. */
+    bool needs_file = !is_answered(search->profile, questions) && strchr(module->path, '/') != NULL;
+    struct binary binary;
+    enum found found = binary_find(search, module, &binary);
+    place_lookups(module, questions);
+    bool nameless = answer(search, module, &binary, questions) != 0;
+    binary_close(&binary);
+    *stripped = nameless && found == FOUND;
+    return nameless && needs_file ? found : FOUND;
 }
 
 void symbols_find(struct profile *profile, const struct name_options *options, bool *stripped)
@@ -184,7 +202,7 @@ void symbols_find(struct profile *profile, const struct name_options *options, b
         const struct frame *frame = &profile->frames.items[i];
         if (frame->module != NONE && (frame->symbol == NULL || options->lines))
             *ARRAY_PUSH(all[frame->module].lookups) =
-                (struct lookup){frame->address, i, false, 0, 0};
+                (struct lookup){.address = frame->address, .frame = i};
     }
     struct search search;
     search_start(&search, profile, options);
@@ -193,17 +211,9 @@ void symbols_find(struct profile *profile, const struct name_options *options, b
         struct module *module = &profile->modules.items[i];
         if (all[i].lookups.count == 0)
             continue;
-        struct binary binary;
-        enum found found = binary_find(&search, module, &binary);
-        place_lookups(module, &all[i]);
-        bool nameless =
-            answer(&search, module, &binary, &all[i]) != 0 && any_nameless(profile, &all[i]);
-        stripped[i] = nameless && found == FOUND;
-        /* The kernel's own module has a name but no path. */
-        if (nameless && found != FOUND && strchr(module->path, '/') != NULL &&
-            ++missing <= MISSING_NOTES_LIMIT)
+        enum found found = name_module(&search, module, &all[i], &stripped[i]);
+        if (found != FOUND && ++missing <= MISSING_NOTES_LIMIT)
             note_missing(profile, module, found);
-        binary_close(&binary);
         free(all[i].lookups.items);
     }
     if (missing > MISSING_NOTES_LIMIT)

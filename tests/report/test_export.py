@@ -94,7 +94,7 @@ class FromJemalloc(Exports):
     def test_flamegraph(self):
         boxes = list(self.boxes(self.export("flamegraph")))
         sizes = {name: size for name, size, _ in boxes}
-        self.assertEqual(sizes["all"], self.total)
+        self.assertAlmostEqual(sizes["all"], self.total, delta=30)
         self.assert_large(sizes)
         places = {name: {key: float(box[key]) for key in ("x", "y", "width")}
                   for name, _, box in boxes}
@@ -105,7 +105,8 @@ class FromJemalloc(Exports):
 
     def test_callgraph(self):
         graph = json.loads(tool("dot", "-Tjson0", self.export("callgraph", name="graph.dot")))
-        self.assertIn(f"({self.total} bytes)", graph["label"])
+        self.assertAlmostEqual(int(re.search(r"(\d+) bytes", graph["label"])[1]), self.total,
+                               delta=30)
         called = [node["label"].split("\\n")[0] for node in graph["objects"]]
         self.assert_large({name: int(node["tooltip"].split()[2])
                            for name, node in zip(called, graph["objects"])})

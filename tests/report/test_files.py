@@ -44,8 +44,9 @@ class Jemalloc(Case):
         self.assertNotIn("churn", owners(top(self.before)))
 
     def test_reads_what_jeprof_symbolized(self):
-        raw = self.write("raw.heap", tool("jeprof", "--raw", HOLDER, self.before))
-        raw.write_text(raw.read_text().replace(str(HOLDER), "/gone/holder"))
+        # For a local file jeprof prints the symbols, then fails instead of appending the profile.
+        text = tool("jeprof", "--raw", HOLDER, self.before, check=False) + self.before.read_text()
+        raw = self.write("raw.heap", text.replace(str(HOLDER), "/gone/holder"))
         self.assert_large_owners(top(raw))
 
     def test_base(self):

@@ -66,7 +66,8 @@ class OfFiles(Symbols):
         self.assertFalse({"impostor", "private_owner"} & names(top(heap, "--debug-dir", self.folder)))
         shutil.copy(self.debug, place)
         answer = top(heap, "--debug-dir", self.folder, "--lines")
-        self.assert_large_owners(answer)
+        self.assertEqual([site["bytes"] for site in answer["sites"]
+                          if site["function"] == "private_owner"], [8 * MIB, 2 * MIB])
         self.assertRegex(owners(answer)["hold_large"]["line"], r"holder\.c:\d+$")
         self.assertNotIn("stripped", notes(answer))
 
