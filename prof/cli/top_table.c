@@ -124,7 +124,7 @@ static void print_heading(const struct top *top)
             ranking->rows.items[i].kind == SITE_MMAP ? ranking->rows.items[i].amount.bytes : 0;
     struct shown sum = show_size(ranking->sum.bytes);
     if (ranking->compared)
-        print_line(STYLE_BOLD, "%s: %s %s, %s since %s", source, sum.text, what,
+        print_line(STYLE_BOLD, "%s: %s %s, a change of %s since %s", source, sum.text, what,
                    show_size_change(ranking->sum.bytes - ranking->base_sum.bytes).text,
                    top_base_source(top));
     else if (mapped > 0)

@@ -226,9 +226,8 @@ uint32_t profile_part(struct profile *profile, uint32_t site, uint32_t thread,
  * The bytes are whole, as in the library's sums, so that both give the same total. */
 void profile_add_sample(struct profile *profile, const struct sample *sample)
 {
-    double size = (double)sample->size, weight = sample->weight;
-    struct amount amount = {round(size * weight), weight,
-                            size * size * weight * fmax(weight - 1, 0)};
+    double size = (double)sample->size, bytes = round(size * sample->weight);
+    struct amount amount = {bytes, sample->weight, bytes * fmax(bytes - size, 0)};
     struct part *part = &profile->parts.items[sample->part];
     amount_add(&part->live, &amount);
     amount_add(&profile->sites.items[part->site].live, &amount);
