@@ -8,7 +8,6 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -59,9 +58,9 @@ bool descriptors_make_private(void)
     if (OS_CALL(CALL_CLOSE_RANGE, 0, ~0U, RANGE_UNSHARE) != 0 && !unshare_and_close())
         return false;
     /* Whatever this thread writes to stderr must not land in a file or socket of ours. Writing to
-     * an unconnected socket fails without a signal. */
+     * these fails without a signal, and they pin no file system. */
     for (int i = 0; i < STANDARD_STREAMS; i++)
-        OS_CALL(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        OS_CALL(SYS_epoll_create1, O_CLOEXEC);
     table_is_private = true;
     return true;
 }

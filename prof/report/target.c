@@ -41,7 +41,7 @@ static char *read_proc(int pid, int thread, const char *name)
 
 bool target_file(const struct target *target, const char *name, struct buffer *contents)
 {
-    char *path = string_format("/proc/%d/%s", target->pid, name);
+    char *path = string_format("/proc/%d/%s", target->thread, name);
     struct failure ignored;
     bool done = file_read(path, PROC_FILE_LIMIT, contents, &ignored);
     free(path);
@@ -76,6 +76,40 @@ static int parse_pid(const char *word)
     return number <= INT_MAX ? (int)number : 0;
 }
 
+/* The next entry of a folder that is a number, or 0. */
+static int next_id(DIR *folder)
+{
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        int id = parse_pid(entry->d_name);
+        if (id)
+            return id;
+    }
+    return 0;
+}
+
+static DIR *open_threads(const struct target *target)
+{
+    char *path = string_format("/proc/%d/task", target->pid);
+    DIR *folder = target->threads > 1 ? opendir(path) : NULL;
+    free(path);
+    return folder;
+}
+
+/* A first thread that has ended shows as a zombie without memory, while the others may run on. */
+static bool find_running_thread(struct target *target)
+{
+    DIR *folder = open_threads(target);
+    do
+        target->thread = next_id(folder);
+    while (target->thread == target->pid);
+    if (folder)
+        closedir(folder);
+    char *status = target->thread ? read_proc(target->pid, target->thread, "status") : NULL;
+    target->rss = status ? status_number(status, "\nVmRSS:", 0) * KIB : 0;
+    free(status);
+    return target->thread;
+}
+
 /* In a stat file the name stands in brackets, and may hold brackets and spaces itself. */
 static bool read_name_and_start(struct target *target)
 {
@@ -108,10 +142,10 @@ bool target_read(int pid, struct target *target)
     };
     if (!target->inner_pid)
         target->inner_pid = target->pid;
-    /* A process whose first thread has ended shows as a zombie while the others run. */
-    bool ended = *status_field(status, "\nState:\t") == 'Z' && target->threads <= 1;
+    target->thread = pid;
+    bool zombie = *status_field(status, "\nState:\t") == 'Z';
     free(status);
-    return !ended && read_name_and_start(target);
+    return (!zombie || find_running_thread(target)) && read_name_and_start(target);
 }
 
 static bool is_called(const struct target *target, const char *name)
@@ -122,22 +156,11 @@ static bool is_called(const struct target *target, const char *name)
     if (strlen(target->name) != KERNEL_NAME_LENGTH ||
         strncmp(target->name, name, KERNEL_NAME_LENGTH) != 0)
         return false;
-    char *arguments = read_proc(target->pid, 0, "cmdline");
+    char *arguments = read_proc(target->thread, 0, "cmdline");
     const char *slash = arguments ? strrchr(arguments, '/') : NULL;
     bool same = arguments && strcmp(slash ? slash + 1 : arguments, name) == 0;
     free(arguments);
     return same;
-}
-
-/* The next entry of a folder that is a number, or 0. */
-static int next_id(DIR *folder)
-{
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
-        int id = parse_pid(entry->d_name);
-        if (id)
-            return id;
-    }
-    return 0;
 }
 
 void targets_list(const char *name, struct targets *targets)
@@ -191,9 +214,7 @@ enum lookup target_find(const char *word, struct target *target, struct failure 
 
 int target_socket_thread(const struct target *target)
 {
-    char *path = string_format("/proc/%d/task", target->pid);
-    DIR *folder = target->threads > 1 ? opendir(path) : NULL;
-    free(path);
+    DIR *folder = open_threads(target);
     int found = 0;
     for (int thread; !found && (thread = next_id(folder));) {
         char *name = read_proc(target->pid, thread, "comm");
@@ -219,7 +240,7 @@ enum presence target_presence(const struct target *target)
 {
     if (target_socket_thread(target))
         return PRESENCE_SERVING;
-    char *maps = read_proc(target->pid, 0, "maps");
+    char *maps = read_proc(target->thread, 0, "maps");
     if (!maps)
         return PRESENCE_UNKNOWN;
     bool loaded = strstr(maps, LIBRARY_STEM);

@@ -11,6 +11,7 @@
 struct target {
     int pid;       /* as we see it */
     int inner_pid; /* as it sees itself */
+    int thread;    /* one that runs: the first, unless that has ended */
     uid_t user;    /* effective, as we see it */
     unsigned threads;
     uint64_t rss;
