@@ -1,0 +1,140 @@
+"""tally serve, read by promtool and by Go's pprof."""
+
+import http.client
+import re
+import shutil
+import socket
+import subprocess
+import unittest
+
+import wire
+from subjects import MIB, SubjectTest
+from support import paths, run, wait_until
+from support.programs import DEADLINE
+
+
+class Serve(SubjectTest):
+    def serve(self, target, *flags):
+        self.server = self.spawn([self.command, "serve", target, "--listen", "0", *flags],
+                                 stderr=subprocess.PIPE).process
+        line = self.server.stdout.readline()
+        self.port = int(re.fullmatch(r"Listening on http://127\.0\.0\.1:(\d+)/metrics\n", line)[1])
+
+    def fetch(self, path, method="GET"):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE)
+        try:
+            connection.request(method, path)
+            response = connection.getresponse()
+            return response.status, response.read()
+        finally:
+            connection.close()
+
+    def metrics(self):
+        """Every reply has to pass promtool."""
+        status, body = self.fetch("/metrics")
+        self.assertEqual(status, 200)
+        run([paths.tool("promtool"), "check", "metrics"], preload=None, stdin=body.decode())
+        rows = (line.rsplit(" ", 1) for line in body.decode().splitlines() if line[0] != "#")
+        return {name: int(value) for name, value in rows}
+
+    def connect(self):
+        client = socket.create_connection(("127.0.0.1", self.port), DEADLINE)
+        self.addCleanup(client.close)
+        return client
+
+    def test_metrics(self):
+        subject = self.start("lg_prof_sample:0,dirty_decay_ms:-1")
+        subject.do("hold", 1000, 30000)
+        subject.do("map", 8 * MIB)
+        self.serve(subject.pid, "--owners", 1)
+        metrics = self.metrics()
+        self.assertEqual(metrics["tally_up"], 1)
+        self.assertEqual(metrics['tally_owner_bytes{function="hold_blocks",kind="heap"}'], 30000064)
+        self.assertEqual(metrics['tally_owner_bytes{function="(other)",kind="mmap"}'], 8 * MIB)
+        self.assertEqual(sum(value for name, value in metrics.items()
+                             if name.startswith("tally_owner_bytes")),
+                         self.json("top", subject.pid)["total_bytes"])
+        self.assertEqual(metrics['tally_heap_bytes{state="live"}'],
+                         int(self.tally("get", subject.pid, "stats.allocated").stdout))
+        self.assertGreater(metrics["tally_rss_bytes"], 30000000)
+        subject.do("drop")
+        self.tally("purge", subject.pid)
+        self.assertGreater(self.metrics()["tally_purged_bytes_total"],
+                           metrics["tally_purged_bytes_total"] + 25 * MIB)
+        self.server.terminate()
+        self.assertEqual(self.server.wait(DEADLINE), 0)
+
+    def test_every_metric_is_documented(self):
+        self.serve(self.start().pid)
+        page = (paths.SOURCE / "docs/metrics.md").read_text()
+        for name in self.metrics():
+            self.assertIn(f"`{name.split('{')[0]}`", page)
+
+    def test_pprof_only_when_asked_for(self):
+        subject = self.start()
+        subject.do("hold", 2, 16 * MIB)
+        self.serve(subject.pid)
+        self.assertEqual(self.fetch("/debug/pprof/heap")[0], 404)
+        self.serve(subject.pid, "--pprof")
+        top = run([paths.tool("pprof"), "-top", "-unit=MB",
+                   f"http://127.0.0.1:{self.port}/debug/pprof/heap"], preload=None,
+                  env={"PPROF_TMPDIR": str(self.scratch())}).stdout
+        self.assertRegex(top, r"32(\.\d+)?MB .* hold_blocks")
+        self.assertEqual(self.fetch("/debug/pprof/heap?seconds=5")[0], 400)
+        subject.end()
+        self.assertEqual(self.fetch("/debug/pprof/heap")[0], 503)
+
+    def test_shows_no_secret_and_keeps_names_as_text(self):
+        program = shutil.copy(self.program, self.scratch() / 'a"}\\\n b\udcff')
+        subject = self.start("prof_prefix:hunter2", program=program, arguments=["-phunter2"])
+        self.serve(subject.pid, "--pprof")
+        self.assertTrue(any(name.startswith('tally_process_info{name="a\\"}')
+                            for name in self.metrics()))
+        for path in ("/", "/metrics", "/debug/pprof/heap", "/debug/pprof/cmdline"):
+            self.assertNotIn(b"hunter2", self.fetch(path)[1])
+
+    def test_follows_a_restart_and_not_a_namesake(self):
+        subject = self.start(arguments=["ours"])
+        self.start(arguments=["another"])
+        self.serve(subject.pid)
+        self.assertEqual(self.metrics()["tally_process_id"], subject.pid)
+        subject.end()
+        self.assertEqual(self.metrics(), {"tally_up": 0})
+        successor = self.start(arguments=["ours"])
+        self.assertEqual(self.metrics()["tally_process_id"], successor.pid)
+
+    def test_waits_for_a_name_and_follows_it(self):
+        self.serve(self.name)
+        self.assertEqual(self.metrics(), {"tally_up": 0})
+        for arguments in (["first"], ["changed"]):
+            subject = self.start(arguments=arguments)
+            self.assertEqual(self.metrics()["tally_process_id"], subject.pid)
+            subject.end()
+
+    def test_read_only_and_unharmed_by_bad_clients(self):
+        self.serve(self.start().pid)
+        for _ in range(100):
+            self.connect().sendall(b"GET /met")
+        for method in ("POST", "PUT", "DELETE"):
+            self.assertEqual(self.fetch("/metrics", method)[0], 405)
+        self.assertEqual(self.fetch("/metrics", "HEAD"), (200, b""))
+        self.assertEqual(self.fetch("/../etc/passwd")[0], 404)
+        for data, status in ((b"\n\n", 400), (b"GET\0 / HTTP/1.1\r\n\r\n", 400),
+                             (b"GET /" + b"x" * 100000, 431)):
+            client = self.connect()
+            client.sendall(data)
+            self.assertTrue(wire.read_all(client).startswith(b"HTTP/1.1 %d " % status))
+        wait_until(lambda: self.metrics()["tally_up"])
+
+    def test_mistakes_at_the_start(self):
+        pid = self.start().pid
+        self.serve(pid)
+        self.assert_fails(["serve", pid, "--listen", self.port], "in use", "--listen")
+        self.assert_fails(["serve", pid, "--listen", "70000"], "HOST:PORT")
+        self.assert_fails(["serve", 4194305, "--listen", "0"], "no such process")
+        self.assert_fails(["serve", self.start(preload=False).pid, "--listen", "0"],
+                          "not running on tallymalloc")
+
+
+if __name__ == "__main__":
+    unittest.main()
