@@ -22,6 +22,7 @@ bench_preload(bench_mimalloc preload/mimalloc.c)
 bench_preload(bench_switcher preload/switcher.c programs/workload.c)
 bench_preload(bench_witness preload/witness.c)
 
+bench_program(bench_asked programs/asked.c)
 bench_program(bench_idle programs/idle.c)
 bench_program(bench_latency programs/latency.c)
 bench_program(bench_sample_cost programs/sample_cost.c)

@@ -13,6 +13,7 @@ from bench.suites import programs
 from bench.suites import samples
 from bench.suites import servers
 from bench.suites import switching
+from bench.suites import top
 
 SUITES = (
     micro.SUITE,
@@ -24,4 +25,5 @@ SUITES = (
     servers.SUITE,
     programs.SUITE,
     latency.SUITE,
+    top.SUITE,
 )

@@ -59,6 +59,13 @@ class Suites(unittest.TestCase):
         quiet = tables("latency", "--arms", "tallymalloc")["latency"]["quiet, tallymalloc"]
         self.assertEqual(list(quiet.values()), sorted(quiet.values()))
 
+    def test_top(self):
+        found = tables("top", "--server", "mariadb")
+        self.assert_positive(found["top-time"], ["mariadb, by owner", "mariadb, by thread",
+                                                 "million, by owner", "million, by thread"],
+                             ["median", "slowest"])
+        self.assertIn("million, not asked", found["top-pause"])
+
 
 if __name__ == "__main__":
     unittest.main()
