@@ -27,9 +27,12 @@ static void *try_to_obtain(struct cache *cache, const struct request *request, e
 {
     unsigned class = class_for(request->room, request->alignment);
     void *block;
-    if (cache && class && (kind == SLAB_PLAIN || !class_is_small(class)) &&
+    kind = class_is_narrow(class) ? kind : SLAB_PLAIN;
+    if (cache && class && kind == SLAB_PLAIN &&
         (cache_pop(cache, class, &block) || (block = cache_pop_slowly(cache, class))))
         return request->contents == CONTENTS_ZERO ? memset(block, 0, request->room) : block;
+    if (cache && class && !class_is_small(class))
+        cache_make_way(cache, class);
     block = obtain_directly(cache ? cache->arena : arena_at(0), class, request, kind);
     if (block && cache)
         cache->direct_allocated += class ? class_size(class) : usable_size(block);

@@ -82,7 +82,7 @@ size_t usable_size(const void *block);
 
 /* The span of a block that the program holds. Aborts on any other address. */
 struct span *span_of_block(const void *block);
-/* A block for the request, in a slab for samples if it is small and of that kind, or NULL. */
+/* A block for the request, in a slab of that kind if it is narrow, or NULL. */
 void *obtain(struct cache *cache, const struct request *request, enum slab_kind kind);
 /* Does the work that rides on allocation slow paths: decay, and starting the services. */
 void after_allocation(void);

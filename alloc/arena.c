@@ -193,6 +193,12 @@ static void adopt_large(struct arena *arena, struct span *span, unsigned class)
     lock_release(&shelf->lock);
 }
 
+bool arena_has_large(struct arena *arena, unsigned class)
+{
+    return LOAD(arena->shelves[class].spare_count) ||
+           pages_have_dirty(&block_pages, class_size(class));
+}
+
 void *arena_serve_large(struct arena *arena, unsigned class, enum contents contents)
 {
     struct shelf *shelf = &arena->shelves[class];

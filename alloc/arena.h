@@ -56,6 +56,8 @@ enum contents {
     CONTENTS_ZERO
 };
 
+/* Whether a spare, or dirty pages, could just now serve a large class. */
+bool arena_has_large(struct arena *arena, unsigned class);
 /* One large block for the program, or NULL. */
 void *arena_serve_large(struct arena *arena, unsigned class, enum contents contents);
 /* Moves a large block to another large class without moving its start. Returns whether it could. */

@@ -13,6 +13,9 @@
 #define LARGE_CAPACITY_MAX 31
 #define SMALL_BIN_BYTES_MAX (1 * MIB)
 #define LARGE_BIN_BYTES_MAX (16 * MIB)
+/* Large blocks up to this much stay even while the heap grows, so that a thread which uses a few
+ * sizes by turns does not carve each from the last for ever. */
+#define LARGE_BYTES_KEPT (2 * LARGE_MAX)
 /* A new bin has room for this much, or for one block. */
 #define FIRST_CAPACITY 7
 #define FIRST_BYTES (4 * KIB)
@@ -52,7 +55,7 @@ static void set_room(struct cache *cache, size_t room)
     size_t change = over_allowance(room) - over_allowance(cache->room);
     if (change)
         ADD(budget_used.bytes, change);
-    cache->room = room;
+    STORE(cache->room, room);
 }
 
 /* Threads that ask at the same moment may overdraw the budget by one step each. */
@@ -222,6 +225,48 @@ bool cache_push_slowly(struct cache *cache, unsigned class, void *block)
     }
     lock_release(&cache->lock);
     return pushed;
+}
+
+static size_t large_bytes(const struct cache *cache)
+{
+    size_t bytes = 0;
+    for (unsigned class = SMALL_CLASS_COUNT; class < CLASS_COUNT; class ++)
+        bytes += bin_count(&cache->bins[class]) * class_size(class);
+    return bytes;
+}
+
+void cache_make_way(struct cache *cache, unsigned class)
+{
+    if (LOAD(cache->room) <= LARGE_BYTES_KEPT || arena_has_large(cache->arena, class))
+        return;
+    lock_acquire(&cache->lock);
+    if (large_bytes(cache) > LARGE_BYTES_KEPT)
+        for (unsigned other = SMALL_CLASS_COUNT; other < CLASS_COUNT; other++)
+            flush(cache, other, bin_count(&cache->bins[other]), JUST_FREED);
+    lock_release(&cache->lock);
+}
+
+/* Pushes are not counted. They follow from the pops, the count, and the trade with the arenas. */
+void cache_totals(struct cache *cache, uint64_t *allocated, uint64_t *freed)
+{
+    uint64_t popped = 0, held = 0;
+    lock_acquire(&cache->lock);
+    for (unsigned class = 1; class < CLASS_COUNT; class ++) {
+        popped += (cache->bins[class].state >> BIN_COUNT_BITS) * class_size(class);
+        held += bin_count(&cache->bins[class]) * class_size(class);
+    }
+    *allocated = popped + cache->direct_allocated;
+    *freed = popped + held - (uint64_t)cache->borrowed + cache->direct_freed;
+    lock_release(&cache->lock);
+}
+
+void cache_forget_owner(struct cache *cache)
+{
+    uint64_t allocated, freed;
+    cache_totals(cache, &allocated, &freed);
+    cache->direct_allocated -= allocated;
+    cache->direct_freed -= freed;
+    cache->observed = (struct observed_thread){{0}};
 }
 
 size_t cache_drain_bin(struct cache *cache, unsigned class, stamp_t idle_since)

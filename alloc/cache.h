@@ -61,8 +61,8 @@ struct cache {
 } __attribute__((aligned(CACHE_LINE)));
 
 /* Access to what the fast paths share with other threads: aligned words, between compiler fences.
- * The reclaimer's membarrier supplies the real ones. ThreadSanitizer does not know that call, so its
- * build has atomics, which elsewhere would keep the compiler from folding the loads. */
+ * The reclaimer's membarrier supplies the real ones. ThreadSanitizer does not know that call, so
+ * its build has atomics, which elsewhere would keep the compiler from folding the loads. */
 #ifdef TALLY_FENCED
 #define CACHE_LOAD(field) __atomic_load_n(&(field), __ATOMIC_SEQ_CST)
 #define CACHE_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_SEQ_CST)
@@ -131,6 +131,15 @@ INLINE bool cache_push(struct cache *cache, size_t class, void *block)
 void *cache_pop_slowly(struct cache *cache, unsigned class);
 /* False if the block must go straight to its arena. Aborts if it is the one last freed. */
 bool cache_push_slowly(struct cache *cache, unsigned class, void *block);
+
+/* The owner is about to ask its arena for a block of a large class. If that would touch clean pages
+ * while its own bins hold many large blocks, it gives those back first. */
+void cache_make_way(struct cache *cache, unsigned class);
+
+/* The bytes that the owner has allocated and freed so far. */
+void cache_totals(struct cache *cache, uint64_t *allocated, uint64_t *freed);
+/* Clears what belonged to the owner, who is leaving the blocks to the next. */
+void cache_forget_owner(struct cache *cache);
 
 /* The caller of these holds the cache's lock. */
 

@@ -109,6 +109,16 @@ bool pages_take(struct page_heap *heap, struct run *run, size_t size, size_t ali
     return taken;
 }
 
+bool pages_have_dirty(struct page_heap *heap, size_t size)
+{
+    if (LOAD(heap->dirty) < size)
+        return false;
+    lock_acquire(&heap->lock);
+    bool found = find_region(heap, size >> os_page_shift, PAGES_DIRTY) != NULL;
+    lock_release(&heap->lock);
+    return found;
+}
+
 void pages_put(struct page_heap *heap, struct run run, stamp_t stamp, uint64_t clean)
 {
     struct region *region = run.region;

@@ -37,6 +37,8 @@ enum page_source {
 /* Takes `size` bytes, a multiple of the page size. `alignment` is 0 or a power of two. */
 bool pages_take(struct page_heap *heap, struct run *run, size_t size, size_t alignment,
                 enum page_source source);
+/* Whether `size` bytes of dirty pages lie in a row. */
+bool pages_have_dirty(struct page_heap *heap, size_t size);
 /* Gives a run back as freed at `stamp`. Those of its first 64 pages that are in the mask `clean`
  * read as zeros. */
 void pages_put(struct page_heap *heap, struct run run, stamp_t stamp, uint64_t clean);

@@ -76,11 +76,12 @@ static void *resize(void *block, struct request request, size_t fallback_room)
     enum slab_kind kind = verdict.thread ? SLAB_SAMPLED : SLAB_PLAIN;
     void *result = NULL;
     for (;; request.room = fallback_room) {
-        if (span->tags || kind == SLAB_PLAIN)
+        if (!class_is_narrow(span->class) || kind == slab_kind(span))
             result = resize_span(cache, span, block, &request, OS_MAY_MOVE);
         if (!result)
             result = copy(cache, block, size_of(span), &request, kind);
-        if (!result && !span->class) /* the failed copy has freed address space */
+        /* The failed copy has freed address space, and any slab is better than none. */
+        if (!result && (span->tags || kind == SLAB_PLAIN))
             result = resize_span(cache, span, block, &request, OS_MAY_MOVE);
         if (result || request.room == fallback_room)
             break;

@@ -14,7 +14,25 @@ static struct list caches;
 static size_t owned, reap_at = REAP_MARGIN;
 static uint64_t past_pops[ARENA_LIMIT][CLASS_COUNT];
 
-struct cache *roster_join(void)
+/* Under the front lock. No cache changes hands during a reap, which judges each by its thread. */
+static struct cache *vacant[ARENA_LIMIT];
+static unsigned vacant_count;
+static bool reaping;
+
+static struct cache *take_vacant(int thread_id)
+{
+    struct cache *cache = NULL;
+    lock_acquire(&front_lock);
+    if (vacant_count) {
+        cache = vacant[--vacant_count];
+        cache->thread_id = thread_id;
+        STORE(cache->life, CACHE_OWNED);
+    }
+    lock_release(&front_lock);
+    return cache;
+}
+
+static struct cache *create_cache(int thread_id)
 {
     if (roster_count() >= LOAD(reap_at) && !lock_depth && lock_try(&roster_walk_lock)) {
         roster_reap(REAP_UNSEEN);
@@ -25,11 +43,19 @@ struct cache *roster_join(void)
         return NULL;
     cache->arena = arena_next();
     cache->enabled = options.tcache;
-    cache->thread_id = os_thread_id();
+    cache->thread_id = thread_id;
     lock_acquire(&front_lock);
     list_prepend(&caches, &cache->link);
     lock_release(&front_lock);
-    __atomic_add_fetch(&owned, 1, __ATOMIC_SEQ_CST);
+    return cache;
+}
+
+struct cache *roster_join(void)
+{
+    int thread_id = os_thread_id();
+    struct cache *cache = take_vacant(thread_id);
+    if (cache || (cache = create_cache(thread_id)))
+        __atomic_add_fetch(&owned, 1, __ATOMIC_SEQ_CST);
     return cache;
 }
 
@@ -48,7 +74,6 @@ struct cache *roster_first(void)
 
 static void empty(struct cache *cache)
 {
-    OBSERVE(thread_end, &cache->observed);
     lock_acquire(&cache->lock);
     cache_drain(cache);
     lock_release(&cache->lock);
@@ -65,7 +90,7 @@ static void remove_cache(struct cache *cache)
     record_free(cache, sizeof(*cache));
 }
 
-void roster_leave(struct cache *cache)
+static void give_up(struct cache *cache)
 {
     empty(cache);
     if (lock_try(&roster_walk_lock)) {
@@ -74,7 +99,35 @@ void roster_leave(struct cache *cache)
     } else {
         STORE_RELEASE(cache->life, CACHE_ENDED);
     }
+}
+
+static bool leave_vacant(struct cache *cache)
+{
+    cache_forget_owner(cache);
+    lock_acquire(&front_lock);
+    bool wanted = !reaping && vacant_count < arena_count();
+    if (wanted) {
+        vacant[vacant_count++] = cache;
+        STORE(cache->life, CACHE_VACANT);
+    }
+    lock_release(&front_lock);
+    return wanted;
+}
+
+void roster_leave(struct cache *cache, bool tick_will_come)
+{
+    OBSERVE(thread_end, &cache->observed);
+    if (!tick_will_come || !cache->enabled || !leave_vacant(cache))
+        give_up(cache);
     __atomic_sub_fetch(&owned, 1, __ATOMIC_SEQ_CST);
+}
+
+static void set_reaping(bool now)
+{
+    lock_acquire(&front_lock);
+    reaping = now;
+    vacant_count = 0;
+    lock_release(&front_lock);
 }
 
 /* A thread that first allocates after its destructors have run never calls roster_leave. */
@@ -85,6 +138,7 @@ static bool ended_unseen(struct cache *cache)
 
 void roster_reap(enum reap_depth depth)
 {
+    set_reaping(true);
     for (struct cache *cache = roster_first(), *next; cache; cache = next) {
         next = roster_next(cache);
         if (depth == REAP_UNSEEN && LOAD(cache->life) == CACHE_OWNED && ended_unseen(cache)) {
@@ -93,10 +147,13 @@ void roster_reap(enum reap_depth depth)
         }
         uint8_t life = LOAD_ACQUIRE(cache->life);
         if (life == CACHE_ORPHANED)
+            OBSERVE(thread_end, &cache->observed);
+        if (life == CACHE_ORPHANED || life == CACHE_VACANT)
             empty(cache);
         if (life != CACHE_OWNED)
             remove_cache(cache);
     }
+    set_reaping(false);
     if (depth == REAP_UNSEEN)
         STORE(reap_at, 2 * roster_count() + REAP_MARGIN);
 }

@@ -60,7 +60,7 @@ void sampling_finish(struct verdict *verdict, void *block, size_t size, void *ca
     if (tag) {
         struct span *span = map_span(block);
         *tag_of(span, block) = tag;
-        if (!is_slab(span))
+        if (!class_is_narrow(span->class))
             map_set_class(block, 0);
     }
     if (verdict->thread == &verdict->stand_in)
@@ -78,6 +78,6 @@ void sampling_retire(struct span *span, const void *block)
     observer.retire(*tag);
     sampling_in_hook = was_in_hook;
     *tag = NULL;
-    if (!is_slab(span))
+    if (!class_is_narrow(span->class))
         map_set_class(block, span->class);
 }

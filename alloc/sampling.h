@@ -15,7 +15,7 @@ struct verdict {
 
 /* Counts a request down. `cache` may be NULL. sampling_finish must follow. */
 void sampling_begin(struct verdict *verdict, struct cache *cache, size_t size);
-/* Tags `block` if it was chosen, and is not NULL. A small one must lie in a slab for samples. */
+/* Tags `block` if it was chosen, and is not NULL. A narrow one must lie in a slab for samples. */
 void sampling_finish(struct verdict *verdict, void *block, size_t size, void *caller);
 
 /* Retires the sample of a block in `span`, if it has one. */

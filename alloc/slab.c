@@ -44,9 +44,9 @@ static size_t words_for(size_t slots)
 }
 
 /* Whole cache lines, so that slabs of different arenas share none. */
-static size_t record_size(size_t slots, enum slab_kind kind)
+static size_t record_size(size_t slots, bool has_tags)
 {
-    size_t tags = kind == SLAB_SAMPLED ? slots * sizeof(void *) : 0;
+    size_t tags = has_tags ? slots * sizeof(void *) : 0;
     return round_up(sizeof(struct span) + words_for(slots) * sizeof(uint64_t) + tags, CACHE_LINE);
 }
 
@@ -59,12 +59,13 @@ INLINE uint64_t bit_range(size_t first, size_t last)
 struct span *slab_create(struct run run, unsigned class, enum slab_kind kind)
 {
     size_t size = class_size(class), slots = run.size / size, words = words_for(slots);
-    struct span *slab = record_alloc(record_size(slots, kind));
+    bool has_tags = kind == SLAB_SAMPLED || !class_is_narrow(class);
+    struct span *slab = record_alloc(record_size(slots, has_tags));
     if (!slab)
         return NULL;
     slab->run = run;
     slab->class = (uint8_t) class;
-    slab->tags = kind == SLAB_SAMPLED ? (void **)&slab->free_slots[words] : NULL;
+    slab->tags = has_tags ? (void **)&slab->free_slots[words] : NULL;
     slab->clean_pages = pages_clean_mask(run);
     slab->reciprocal = (uint32_t)(((uint64_t)1 << 32) / size + 1);
     slab->slot_count = slab->free_count = (uint16_t)slots;
@@ -78,7 +79,7 @@ void slab_destroy(struct span *slab)
 {
     map_set(slab->run.start, slab->run.size, NULL, 0);
     pages_put(&block_pages, slab->run, slab->stamp, slab->clean_pages);
-    record_free(slab, record_size(slab->slot_count, slab_kind(slab)));
+    record_free(slab, record_size(slab->slot_count, slab->tags != NULL));
 }
 
 size_t slab_take(struct span *slab, void **end, size_t want)
@@ -175,6 +176,16 @@ uint64_t slab_purge(const struct span *slab, uint64_t pages)
     return purged;
 }
 
+/* What the page map must say for the granule at `offset`. */
+static unsigned granule_class(const struct span *slab, size_t offset)
+{
+    if (class_is_narrow(slab->class))
+        return slab->tags ? 0 : slab->class;
+    size_t size = class_size(slab->class), slot = (offset + size - 1) / size;
+    bool starts_here = slot < slab->slot_count && (slot * size - offset) >> GRANULE_SHIFT == 0;
+    return starts_here && slab->tags[slot] ? 0 : slab->class;
+}
+
 bool slab_check(const struct span *slab)
 {
     size_t free = 0;
@@ -185,6 +196,6 @@ bool slab_check(const struct span *slab)
     }
     for (size_t offset = 0; offset < slab->run.size; offset += (size_t)1 << GRANULE_SHIFT)
         sound &= map_span(slab->run.start + offset) == slab &&
-                 map_class(slab->run.start + offset) == (slab->tags ? 0U : slab->class);
+                 map_class(slab->run.start + offset) == granule_class(slab, offset);
     return sound && free == slab->free_count;
 }

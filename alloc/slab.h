@@ -12,9 +12,11 @@
 #include "alloc/classes.h"
 #include "alloc/span.h"
 
+/* A sampled block must reach no bin, so it has class 0 in the page map. Narrow blocks share their
+ * entries there, and their samples therefore have slabs of their own. */
 enum slab_kind {
     SLAB_PLAIN,
-    SLAB_SAMPLED, /* has tags, and class 0 in the page map, so that its blocks reach no bin */
+    SLAB_SAMPLED,
     SLAB_KIND_COUNT
 };
 
@@ -29,7 +31,7 @@ void slab_destroy(struct span *slab);
 
 INLINE enum slab_kind slab_kind(const struct span *slab)
 {
-    return slab->tags ? SLAB_SAMPLED : SLAB_PLAIN;
+    return slab->tags && class_is_narrow(slab->class) ? SLAB_SAMPLED : SLAB_PLAIN;
 }
 
 /* Takes up to `want` free slots, lowest address first, so that the tail of a sparse slab stays

@@ -24,7 +24,7 @@ struct span {
     uint8_t state;
     stamp_t stamp; /* when it became a spare */
     struct link link;
-    void **tags; /* the observer's, one for each block; NULL in a slab that is not for samples */
+    void **tags; /* the observer's, one for each block; NULL in a plain slab of narrow blocks */
 
     /* The rest is for slabs; see slab.h. Any other span has the room for its one tag here. */
     union {

@@ -145,20 +145,10 @@ void stats_gather(struct heap_stats *stats)
     }
 }
 
-/* Pushes are not counted. They follow from the pops, the count, and the trade with the arenas. */
 void stats_thread(uint64_t *allocated, uint64_t *deallocated)
 {
     struct cache *cache = thread_own_cache();
     *allocated = *deallocated = 0;
-    if (!cache)
-        return;
-    uint64_t popped = 0, held = 0;
-    lock_acquire(&cache->lock);
-    for (unsigned class = 1; class < CLASS_COUNT; class ++) {
-        popped += (cache->bins[class].state >> BIN_COUNT_BITS) * class_size(class);
-        held += bin_count(&cache->bins[class]) * class_size(class);
-    }
-    *allocated = popped + cache->direct_allocated;
-    *deallocated = popped + held - (uint64_t)cache->borrowed + cache->direct_freed;
-    lock_release(&cache->lock);
+    if (cache)
+        cache_totals(cache, allocated, deallocated);
 }

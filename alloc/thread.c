@@ -21,7 +21,7 @@ static void thread_end(void *cache)
 {
     thread_role = ROLE_EXITING;
     thread_cache = &empty_cache;
-    roster_leave(cache);
+    roster_leave(cache, heap_decay_thread_running());
     background_settle();
 }
 

@@ -1,6 +1,6 @@
 # The allocator from inside. These link alloc/ alone, which shows that it stands without prof/.
 
-foreach(module runs classes pages records slab accounting)
+foreach(module runs classes pages records slab accounting caches)
   tally_c_test(alloc_${module} SOURCES ${module}.c LIBRARIES alloc_objects)
 endforeach()
 

@@ -62,7 +62,8 @@ int main(void)
 {
     for (unsigned class = 1; class < SMALL_CLASS_COUNT; class ++) {
         try_class(class, SLAB_PLAIN);
-        try_class(class, SLAB_SAMPLED);
+        if (class_is_narrow(class))
+            try_class(class, SLAB_SAMPLED);
     }
     CHECK(pages_check(&block_pages));
     return 0;
