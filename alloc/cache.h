@@ -114,7 +114,7 @@ INLINE bool cache_push(struct cache *cache, size_t class, void *block)
     cache_mark_busy(cache, true);
     size_t count = bin_count(bin);
     if (UNLIKELY((uint16_t)count >= CACHE_LOAD(bin->ceiling)) ||
-        UNLIKELY(bin->slots[count - 1] == block)) {
+        UNLIKELY((bin->slots + count)[-1] == block)) {
         cache_mark_busy(cache, false);
         return false;
     }
