@@ -40,9 +40,10 @@ def _point_harness_at(kind: str, binary: Path) -> None:
 
 @contextlib.contextmanager
 def database(run: Run, kind: str, arm: Arm, *, flags: Sequence[str] = (),
-             preloads: Sequence[Path] = (),
+             preloads: Sequence[Path] = (), shut_down: bool = False,
              variables: Mapping[str, str] | None = None) -> Iterator[Server]:
-    """A server that is proven to run on `arm`. It is killed and removed after the block."""
+    """A server that is proven to run on `arm`. It is killed and removed after the block, or with
+    `shut_down` must first end cleanly."""
     witness = run.witness(arm, preloads)
     binary = run.servers.get(kind)
     if binary:
@@ -59,6 +60,8 @@ def database(run: Run, kind: str, arm: Arm, *, flags: Sequence[str] = (),
         yield server
         if not server.alive():
             raise BenchError(f"{kind} died on {arm.name}. Its log ends:\n{server.log()[-2000:]}")
+        if shut_down:
+            server.stop()
     except (AssertionError, SqlError) as error:  # how the harness reports a failure
         raise BenchError(f"{kind} failed on {arm.name}: {error}") from error
     finally:

@@ -12,6 +12,7 @@ from bench.suites import micro
 from bench.suites import programs
 from bench.suites import samples
 from bench.suites import servers
+from bench.suites import soak
 from bench.suites import switching
 from bench.suites import top
 
@@ -26,4 +27,5 @@ SUITES = (
     programs.SUITE,
     latency.SUITE,
     top.SUITE,
+    soak.SUITE,
 )

@@ -44,6 +44,12 @@ class Installation:
         return paths.tool("mariadb" if self.kind == "mariadb" else "mysql", self.home)
 
     @property
+    def dumper(self) -> Path:
+        if self.kind == "mariadb":
+            return paths.tool("mariadb-dump", paths.MARIADB_WHOLE)
+        return paths.tool("mysqldump", self.home)
+
+    @property
     def launcher(self) -> Path:
         return paths.tool("mariadbd-safe" if self.kind == "mariadb" else "mysqld_safe", self.home)
 

@@ -13,6 +13,8 @@ UDF = BUILD / "tally_udf.so"
 
 # What tests/setup fetches or builds.
 CACHE = Path(os.environ.get("TALLY_CACHE") or Path.home() / ".cache" / "tallymalloc").resolve()
+# MariaDB with its clients, its test suite and MyRocks.
+MARIADB_WHOLE = CACHE / "mariadb-whole/usr"
 
 _SYSTEM_LIBRARIES = Path("/usr/lib") / (sysconfig.get_config_var("MULTIARCH") or "")
 
