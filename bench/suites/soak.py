@@ -47,7 +47,7 @@ class _Soak:
         for turn in range(chore.times):
             try:
                 chore.do(subject, self._rounds_done * chore.times + turn)
-            except (AssertionError, BenchError, OSError, ValueError) as error:
+            except Exception as error:
                 raise BenchError(f"{self.name}, round {self._rounds_done}, {chore.name}: {error}\n"
                                  f"Its log ends:\n{subject.server.log()[-2000:]}") from error
             self._sleep(started + subject.round_seconds * (turn + 1) / chore.times
@@ -116,6 +116,7 @@ def _judge(run: Run, soaks: list[_Soak]) -> list[Table]:
     sizes = Table("soak-rss", "Anonymous RSS in MiB", digits=0)
     load = Table("soak-load", "CPU of the server, in cores", digits=2)
     verdict = Table("soak-verdict", "", digits=3)
+    judged = [soak for soak in soaks if soak.arm.is_ours and run.effort != "smoke"]
     faults = []
     for soak in soaks:
         typical = soak.readings("typical")
@@ -129,9 +130,10 @@ def _judge(run: Run, soaks: list[_Soak]) -> list[Table]:
         found = ratios(typical, floor, rest)
         for name, value in found.items():
             verdict.put(soak.name, name, value)
-        if soak.arm.is_ours and run.effort != "smoke":
+        if soak in judged:
             faults += [f"{soak.name}: {excess}" for excess in excesses(found)]
-    verdict.title = (f"Verdict: {'FAILED' if faults else 'passed'}, with no error in "
+    outcome = "FAILED" if faults else "passed" if judged else "RSS is not judged"
+    verdict.title = (f"Verdict: {outcome}, with no error in "
                      f"{len(typical)} round{'s' * (len(typical) > 1)}. Ratios of RSS")
     for name in verdict.columns:
         verdict.put("limit", name, _LIMITS[name])

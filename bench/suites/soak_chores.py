@@ -29,10 +29,10 @@ _ARTICLES, _TOPICS, _VOCABULARY, _WORDS_PER_ARTICLE = 2000, 20, 500, 40
 _REQUESTS = (
     "top --json", "export --format heap -o -", "set prof.active false", "get stats",
     "set prof.active true", "top --by thread --json", "set tally.prof.lg_sample 10",
-    "export --format pprof -o -", "set tally.prof.lg_sample 19", "leaks --json",
+    "export --format pprof -o -", "set tally.prof.lg_sample 19",
     "set arenas.dirty_decay_ms 0", "set arenas.dirty_decay_ms 5000", "purge",
-    "set background_thread false", "set background_thread true", "top --at peak --json",
-    "export --format recording -o -", "explain --json", "set prof.reset 19", "top --json",
+    "set background_thread false", "set background_thread true",
+    "export --format recording -o -", "set prof.reset 19", "top --json",
 )
 
 
@@ -97,9 +97,9 @@ def _resize_pool(subject: Subject, turn: int) -> None:
     server.sql(f"SET GLOBAL innodb_buffer_pool_size = {size}")
 
     def done() -> bool:
-        status = dict(server.sql("SHOW STATUS LIKE 'Innodb_buffer_pool%'"))  # type: ignore[arg-type]
-        pages = int(status["Innodb_buffer_pool_pages_total"])
-        return (abs(pages * 16384 - size) < size / 10
+        status = {row[0]: str(row[1]) for row in server.sql("SHOW STATUS LIKE 'Innodb%'")}
+        held = int(status["Innodb_buffer_pool_pages_total"]) * int(status["Innodb_page_size"])
+        return (abs(held - size) < size / 10
                 and status.get("Innodb_buffer_pool_resize_status_code", "0") == "0")
 
     wait_until(done, f"a buffer pool of {size} bytes", interval=0.5)

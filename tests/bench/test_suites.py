@@ -1,5 +1,6 @@
 """Runs the suites very briefly, to show that they work. No assertion is about speed."""
 
+import sys
 import unittest
 
 from driving import tables
@@ -65,6 +66,21 @@ class Suites(unittest.TestCase):
                                                  "million, by owner", "million, by thread"],
                              ["median", "slowest"])
         self.assertIn("million, not asked", found["top-pause"])
+
+    def test_soak(self):
+        found = tables("soak", "--server", "mariadb", "--rounds", "3")
+        self.assert_positive(found["soak-verdict"], ["mariadb on tallymalloc", "limit"],
+                             ["at rest over the floor", "last third over middle third"])
+
+    def test_soak_verdict(self):
+        sys.path.insert(0, str(paths.SOURCE))
+        from bench.suites.soak import excesses, ratios
+        warming, creeping = [50, 80, 100, 100, 101, 100], [100, 102, 104, 106, 108, 110]
+        self.assertEqual(excesses(ratios(warming, floor=90, rest=95)), [])
+        self.assertEqual(excesses(ratios(creeping, floor=90, rest=95)),
+                         ["last third over middle third is 1.038, above 1.03"])
+        self.assertEqual(excesses(ratios(warming, floor=80, rest=96)),
+                         ["at rest over the floor is 1.200, above 1.1"])
 
 
 if __name__ == "__main__":
