@@ -3,6 +3,7 @@
 
 #include "alloc/options.h"
 #include "prof/gperftools.h"
+#include "prof/history.h"
 #include "prof/mappings.h"
 #include "prof/modules.h"
 #include "prof/names.h"
@@ -18,6 +19,7 @@ static void start(void)
     mappings_start(options.prof);
     dump_start();
     schedule_start();
+    history_start();
     gperftools_start();
 }
 
@@ -29,6 +31,7 @@ static void construct(void)
 
 static void destruct(void)
 {
+    history_destruct();
     schedule_destruct(); /* last: it may end the process */
 }
 
@@ -41,17 +44,20 @@ static void threads_start(void)
 {
     service_threads_start();
     schedule_threads_start();
+    history_threads_start();
 }
 
 static void threads_stop(void)
 {
     service_threads_stop();
     schedule_threads_stop();
+    history_threads_stop();
 }
 
 /* In locking order: whoever calls into the stacks with a lock held comes before them. */
 static void visit_locks(lock_visitor *visit)
 {
+    history_visit_locks(visit);
     dump_visit_locks(visit);
     sampler_visit_locks(visit);
     mappings_visit_locks(visit);
@@ -64,11 +70,13 @@ static void fork_child(void)
     sampler_fork_child();
     stacks_fork_child();
     schedule_fork_child();
+    history_fork_child();
     service_fork_child();
 }
 
 static const struct ctl_table *const names[] = {
     &profiler_names,
+    &history_names,
     NULL,
 };
 

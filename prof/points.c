@@ -19,7 +19,7 @@
  */
 #define ALLOWANCE_PER_POINT (14 * KIB)
 #define ALLOWANCE_SAVED (768 * KIB)
-/* A point that stands 5% off the line between its neighbours is missed twice as much. */
+/* A point that stands 5% above or below both its neighbours is missed twice as much. */
 #define HILL_WEIGHT 20.0
 #define MAGNITUDES 64
 
@@ -235,27 +235,36 @@ static struct point *point_of_changes(const struct points *points, struct point_
     return point;
 }
 
-/* How far a figure stands from the middle of its neighbours, as a share of its size. */
+/* How far a figure stands above or below both its neighbours, as a share of the larger. */
 static double prominence(struct point *const *at, enum figure figure)
 {
-    double here = (double)at[0]->head.figures[figure];
-    double before = (double)at[-1]->head.figures[figure];
-    double after = (double)at[1]->head.figures[figure];
-    double highest = before > after ? before : after;
-    return here > highest ? (here - highest) / here
-                          : fabs(here - (before + after) / 2) / (highest + 1) / 4;
+    uint64_t here = at[0]->head.figures[figure];
+    uint64_t high = size_max(at[-1]->head.figures[figure], at[1]->head.figures[figure]);
+    uint64_t low = size_min(at[-1]->head.figures[figure], at[1]->head.figures[figure]);
+    if (here > high)
+        return (double)(here - high) / (double)here;
+    return here < low ? (double)(low - here) / (double)low : 0;
+}
+
+static double fourth_power(double value)
+{
+    return (value * value) * (value * value);
 }
 
 /* What is lost with the point at `index`: the gap it leaves, against its age to the power 3/4. That
  * spreads a thousand points over a month at a minute apart an hour ago, and hours apart at the
- * start. The result is raised to the fourth power, which keeps the order and spares the roots. */
-static double loss(const struct points *points, size_t index)
+ * start. The result is raised to the fourth power, which keeps the order and spares the roots.
+ * If it is above `enough`, it may be understated. */
+static double loss(const struct points *points, size_t index, double enough)
 {
     struct point *const *at = &points->all[index];
-    double gap = (double)(at[1]->head.time_ms - at[-1]->head.time_ms);
-    double age = (double)(points->latest->head.time_ms - at[0]->head.time_ms) + 1;
-    gap *= 1 + HILL_WEIGHT * (prominence(at, FIGURE_RSS) + prominence(at, FIGURE_HEAP_SITES));
-    return (gap * gap) * (gap * gap) / (age * age * age);
+    double gap = (double)(int64_t)(at[1]->head.time_ms - at[-1]->head.time_ms);
+    double age = (double)(int64_t)(points->latest->head.time_ms - at[0]->head.time_ms) + 1;
+    double lost = fourth_power(gap) / (age * age * age);
+    if (lost >= enough)
+        return lost;
+    return lost * fourth_power(1 + HILL_WEIGHT * (prominence(at, FIGURE_RSS) +
+                                                  prominence(at, FIGURE_HEAP_SITES)));
 }
 
 /* The point to thin next. Those that should stay whole go only when no other is left. */
@@ -268,7 +277,7 @@ static size_t choose_victim(const struct points *points)
             (points->all[index]->head.flags & POINT_REGULAR) && regular++ < POINTS_WHOLE;
         if (is_whole || index + LATEST_WHOLE >= points->count)
             continue;
-        double lost = loss(points, index);
+        double lost = loss(points, index, least);
         if (lost < least) {
             least = lost;
             victim = index;

@@ -7,6 +7,7 @@
 #include "alloc/records.h"
 #include "alloc/stats.h"
 #include "prof/descriptors.h"
+#include "prof/history.h"
 #include "prof/modules.h"
 #include "prof/protocol.h"
 #include "prof/sampler.h"
@@ -160,6 +161,7 @@ static const struct {
     {SNAPSHOT_STATES, write_states},
     {SNAPSHOT_SETTINGS, write_settings},
     {SNAPSHOT_SITES | SNAPSHOT_SAMPLING, write_sampling},
+    {SNAPSHOT_HISTORY, history_write},
 };
 
 void snapshot_write(struct format_writer *writer, unsigned parts)

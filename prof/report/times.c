@@ -193,6 +193,10 @@ static void take_zone(const char **text, struct calendar *calendar)
 {
     struct tm zone = {0};
     calendar->has_zone = take_word(text, "z utc gmt");
+    /* The local zone's own name, as `date` prints it, adds nothing. */
+    tzset();
+    if (!calendar->has_zone && !take_word(text, tzname[0]))
+        take_word(text, tzname[1]);
     if (take_format(text, " %z", &zone)) {
         calendar->has_zone = true;
         calendar->zone_seconds = zone.tm_gmtoff;

@@ -1,0 +1,75 @@
+/* The figures of a point. See figures.h. Only counters are read: nothing here makes the kernel walk
+ * the address space or take its lock. */
+#include "prof/figures.h"
+
+#include "alloc/os.h"
+#include "prof/descriptors.h"
+#include "prof/limit.h"
+#include "prof/sampler.h"
+
+#include <sys/sysinfo.h>
+#include <time.h>
+
+/* The lines that we want come within the first 2 KiB, unless the user is in many groups. */
+#define STATUS_SIZE 4096
+
+static const struct {
+    enum figure figure;
+    const char *key;
+    uint64_t unit;
+} status_lines[] = {
+    {FIGURE_RSS, "VmRSS:", KIB},        {FIGURE_RSS_ANON, "RssAnon:", KIB},
+    {FIGURE_RSS_FILE, "RssFile:", KIB}, {FIGURE_RSS_SHMEM, "RssShmem:", KIB},
+    {FIGURE_SWAP, "VmSwap:", KIB},      {FIGURE_HUGETLB, "HugetlbPages:", KIB},
+    {FIGURE_THREADS, "Threads:", 1},
+};
+
+static void measure_residency(uint64_t *figures)
+{
+    char status[STATUS_SIZE];
+    /* The main thread's file lacks these lines once that thread has ended. */
+    descriptors_read_file("/proc/thread-self/status", status, sizeof status);
+    for (size_t i = 0; i < COUNT_OF(status_lines); i++)
+        figures[status_lines[i].figure] =
+            keyed_number(status, status_lines[i].key) * status_lines[i].unit;
+}
+
+static void measure_limit(uint64_t *figures)
+{
+    struct sysinfo machine = {0};
+    OS_CALL(SYS_sysinfo, &machine);
+    uint64_t ram = (uint64_t)machine.totalram * machine.mem_unit;
+
+    char cgroups[STATUS_SIZE];
+    descriptors_read_file("/proc/thread-self/cgroup", cgroups, sizeof cgroups);
+    struct limit limit = limit_find(cgroups, ram ? ram : INT64_MAX / 2, descriptors_read_file);
+    figures[FIGURE_LIMIT] = limit.bytes ? limit.bytes : ram;
+    figures[FIGURE_LIMIT_CGROUP] = limit.bytes != 0;
+    figures[FIGURE_LIMIT_USED] =
+        size_max(limit.used, figures[FIGURE_RSS_ANON] + figures[FIGURE_RSS_SHMEM]);
+}
+
+static void measure_states(uint64_t *figures, struct heap_stats *stats)
+{
+    stats_gather(stats);
+    figures[FIGURE_LIVE] = stats->live;
+    figures[FIGURE_CACHED] = stats->cached;
+    figures[FIGURE_SLAB_FREE] = stats->slab_free;
+    figures[FIGURE_SLAB_CLEAN] = stats->slab_clean;
+    figures[FIGURE_DIRTY] = stats->dirty;
+    figures[FIGURE_CLEAN] = stats->clean;
+    figures[FIGURE_METADATA] = stats->metadata;
+}
+
+void figures_measure(struct point_head *head, struct heap_stats *stats)
+{
+    struct timespec now = {0};
+    OS_CALL(SYS_clock_gettime, CLOCK_REALTIME, &now);
+    head->unix_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+
+    measure_residency(head->figures);
+    measure_limit(head->figures);
+    measure_states(head->figures, stats);
+    struct sampler_status sampler = sampler_status();
+    head->figures[FIGURE_SAMPLE_PERIOD] = sampler.active ? (uint64_t)1 << sampler.lg_sample : 0;
+}

@@ -1,0 +1,385 @@
+/* Takes the points of the history and hands them out. See history.h. */
+#include "prof/history.h"
+
+#include "alloc/background.h"
+#include "alloc/options.h"
+#include "alloc/os.h"
+#include "alloc/records.h"
+#include "prof/catalog.h"
+#include "prof/descriptors.h"
+#include "prof/figures.h"
+#include "prof/modules.h"
+#include "prof/pace.h"
+#include "prof/recorder.h"
+#include "prof/snapshot.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* The service is woken when the peak has risen by a fiftieth, and by at least this much. */
+#define ALARM_SHARE 50
+#define ALARM_STEP_LEAST MIB
+#define NO_ALARM UINT64_MAX
+/* A point's figures serve for the peak if its heap is within a twentieth of it, and replace those
+ * of an earlier one if RSS is higher by a hundredth: pages are touched after they are allocated. */
+#define NEAR_PEAK_SHARE 20
+#define HIGHER_RSS_SHARE 100
+/* While the heap climbs, a walk sees several peaks, all close to the last. */
+#define PEAK_TRIES 2
+
+static struct lock lock;
+static struct state {
+    struct points points;
+    struct heap_stats stats;     /* scratch space */
+    struct point_head near_peak; /* the point whose figures stand for the peak */
+    uint64_t peak_serial;
+    uint32_t stamps;
+    unsigned copies; /* whose stacks have yet to be claimed, so that none may be swept */
+} * state;
+
+static uint64_t origin_ms, interval_ms;
+static uint64_t alarm_bytes = NO_ALARM;
+static uint32_t wakes;
+static bool stopping;
+
+static void wake(void)
+{
+    __atomic_add_fetch(&wakes, 1, __ATOMIC_RELEASE);
+    os_wake(&wakes, 1);
+}
+
+static void on_peak(void)
+{
+    uint64_t alarm = LOAD(alarm_bytes);
+    if (alarm != NO_ALARM && stacks_peak().bytes >= alarm &&
+        __atomic_exchange_n(&alarm_bytes, NO_ALARM, __ATOMIC_RELAXED) != NO_ALARM)
+        wake();
+}
+
+static bool is_near(const struct point_head *head, const struct heap_peak *peak)
+{
+    uint64_t heap = head->figures[FIGURE_HEAP_SITES], margin = peak->bytes / NEAR_PEAK_SHARE;
+    return heap + margin >= peak->bytes && heap <= peak->bytes + margin;
+}
+
+/* Whether the point `now` tells more about the peak than any before it. */
+static bool shows_peak_better(const struct point_head *now, const struct heap_peak *peak)
+{
+    uint64_t rss = state->near_peak.figures[FIGURE_RSS];
+    return is_near(now, peak) && (!is_near(&state->near_peak, peak) ||
+                                  now->figures[FIGURE_RSS] > rss + rss / HIGHER_RSS_SHARE);
+}
+
+static void keep_peak(const struct point_head *now)
+{
+    for (unsigned tries = 0; tries < PEAK_TRIES; tries++) {
+        struct heap_peak peak = stacks_peak();
+        bool is_better = shows_peak_better(now, &peak);
+        if (peak.serial == state->peak_serial && !is_better)
+            return;
+        if (is_better)
+            state->near_peak = *now;
+
+        struct point_head head = {0};
+        if (is_near(&state->near_peak, &peak))
+            memcpy(head.figures, state->near_peak.figures, sizeof head.figures);
+        head.time_ms = size_min(peak.time_ms - size_min(peak.time_ms, origin_ms), now->time_ms);
+        head.unix_ms = now->unix_ms - (now->time_ms - head.time_ms);
+        struct site_list sites = {0};
+        catalog_list(CATALOG_PEAK, origin_ms, &sites, &head);
+        if (points_set_peak(&state->points, &head, &sites))
+            state->peak_serial = peak.serial;
+        site_list_free(&sites);
+    }
+}
+
+/* The first point stands for the start of the process, when it held nothing. */
+static void add_origin(const struct point_head *now)
+{
+    struct point_head head = {.unix_ms = now->unix_ms - now->time_ms};
+    head.figures[FIGURE_SAMPLE_PERIOD] = now->figures[FIGURE_SAMPLE_PERIOD];
+    points_add(&state->points, &head, &(struct site_list){0});
+}
+
+static void add_point(struct point_head *head)
+{
+    struct site_list sites = {0};
+    figures_measure(head, &state->stats);
+    catalog_list(CATALOG_NOW, origin_ms, &sites, head);
+    head->time_ms = os_now_ms() - origin_ms;
+    head->flags |= pace_is_near_limit(head) ? POINT_PRESSURE : 0;
+    if (state->points.count == 0)
+        add_origin(head);
+    points_add(&state->points, head, &sites);
+    site_list_free(&sites);
+    keep_peak(head);
+    if (state->copies == 0)
+        catalog_sweep(&state->points);
+}
+
+/* Returns the point, whose figures are all 0 if none was taken. */
+static struct point_head take_point(uint64_t flags)
+{
+    struct point_head head = {.flags = flags};
+    lock_acquire(&lock);
+    bool is_late = state && LOAD(stopping) && !(flags & POINT_EXIT);
+    if (!is_late && (state || (state = record_alloc(sizeof *state))))
+        add_point(&head);
+    lock_release(&lock);
+    return head;
+}
+
+static void serve(void)
+{
+    descriptors_make_private();
+    struct pace pace = {0};
+    for (;;) {
+        uint32_t seen = LOAD_ACQUIRE(wakes);
+        if (LOAD(stopping) || background_stopping())
+            return;
+        uint64_t now_ms = os_now_ms(), flags = 0;
+        uint64_t wait_ms =
+            pace_next(&pace, now_ms, LOAD(interval_ms), LOAD(alarm_bytes) == NO_ALARM, &flags);
+        if (wait_ms) {
+            os_wait(&wakes, seen, (int64_t)wait_ms);
+            continue;
+        }
+        uint64_t peak = stacks_peak().bytes;
+        STORE(alarm_bytes, peak + size_max(peak / ALARM_SHARE, ALARM_STEP_LEAST));
+        struct point_head head = take_point(flags);
+        pace_took(&pace, os_now_ms(), &head);
+        recorder_wake();
+    }
+}
+
+/* What is being written: a copy of the points, and the stacks that they need, held. */
+struct excerpt {
+    struct points points;
+    enum catalog_reader reader;
+    uint32_t stamp;
+    struct stack **stacks;
+    size_t stack_count, stack_capacity;
+    bool failed;
+};
+
+static void claim_stack(void *context, uint64_t key)
+{
+    struct excerpt *excerpt = context;
+    if (excerpt->stack_count == excerpt->stack_capacity) {
+        size_t size = excerpt->stack_capacity * sizeof(struct stack *);
+        size_t larger_size = size_max(2 * size, 4 * KIB);
+        struct stack **larger = record_alloc(larger_size);
+        if (!larger) {
+            excerpt->failed = true;
+            return;
+        }
+        if (size)
+            memcpy((void *)larger, (void *)excerpt->stacks, size);
+        record_free((void *)excerpt->stacks, size);
+        excerpt->stacks = larger;
+        excerpt->stack_capacity = larger_size / sizeof(struct stack *);
+    }
+    struct stack *stack = catalog_claim(key, excerpt->reader, excerpt->stamp);
+    if (stack)
+        excerpt->stacks[excerpt->stack_count++] = stack;
+}
+
+/* The lock is taken for one point at a time, so that the service is not kept waiting. */
+static void claim_stacks(struct excerpt *excerpt, size_t first, const struct point *peak)
+{
+    for (size_t i = first; i < excerpt->points.count; i++) {
+        lock_acquire(&lock);
+        point_visit_keys(excerpt->points.all[i], claim_stack, excerpt);
+        lock_release(&lock);
+    }
+    lock_acquire(&lock);
+    point_visit_keys(peak, claim_stack, excerpt);
+    state->copies--;
+    lock_release(&lock);
+}
+
+static void write_stacks(struct excerpt *excerpt, struct format_writer *writer)
+{
+    for (size_t i = 0; i < excerpt->stack_count; i++) {
+        struct stack_trace trace = stack_trace(excerpt->stacks[i]);
+        snapshot_write_stack(writer, trace.id, trace.frames, trace.depth);
+        stack_release(excerpt->stacks[i]);
+    }
+    record_free((void *)excerpt->stacks, excerpt->stack_capacity * sizeof(struct stack *));
+}
+
+static void write_modules(struct format_writer *writer, struct history_place *place)
+{
+    modules_refresh();
+    uint64_t id = modules_last_id();
+    if (id != place->module_id)
+        snapshot_write(writer, SNAPSHOT_MODULES);
+    place->module_id = id;
+}
+
+/* Modules come between the stacks and the points, so a stream that is cut can name all it has. */
+static bool write_excerpt(struct excerpt *excerpt, struct format_writer *writer,
+                          struct history_place *place, size_t budget)
+{
+    const struct points *points = &excerpt->points;
+    bool from_start = place->sequence == 0;
+    if (from_start) {
+        points_shrink(&excerpt->points, budget);
+        place->interval_ms = LOAD(interval_ms);
+    }
+    size_t first = from_start ? 0 : points_after(points, place->sequence);
+    bool follows = first != SIZE_MAX && place->interval_ms == LOAD(interval_ms);
+    const struct point *peak =
+        points->peak && points->peak->sequence != place->peak_sequence ? points->peak : NULL;
+    claim_stacks(excerpt, follows ? first : SIZE_MAX, follows ? peak : NULL);
+    if (!follows && !from_start)
+        return false;
+
+    writer->failed |= excerpt->failed || !follows;
+    if (from_start) {
+        points_write_start(writer, place->interval_ms);
+        for (unsigned kind = 0; kind < STACK_KIND_COUNT; kind++)
+            snapshot_write_stack(writer, STACK_ID_REMAINDER(kind), NULL, 0);
+    }
+    write_stacks(excerpt, writer);
+    if (from_start || excerpt->stack_count)
+        write_modules(writer, place);
+    for (size_t i = first; i < points->count; i++)
+        point_write(points->all[i], writer);
+    if (peak) {
+        point_write(peak, writer);
+        place->peak_sequence = peak->sequence;
+    }
+    place->sequence = points->sequence;
+    return true;
+}
+
+static bool write_for(enum catalog_reader reader, struct format_writer *writer,
+                      struct history_place *place, size_t budget)
+{
+    struct excerpt *excerpt = record_alloc(sizeof *excerpt);
+    lock_acquire(&lock);
+    bool has_copy = excerpt && state;
+    if (has_copy) {
+        points_copy(&excerpt->points, &state->points);
+        state->copies++;
+        if (!place->stamp)
+            place->stamp = ++state->stamps ? state->stamps : ++state->stamps;
+        excerpt->stamp = place->stamp;
+        excerpt->reader = reader;
+    }
+    lock_release(&lock);
+
+    bool follows = !has_copy || write_excerpt(excerpt, writer, place, budget);
+    writer->failed |= !has_copy;
+    if (has_copy)
+        points_clear(&excerpt->points);
+    record_free(excerpt, sizeof *excerpt);
+    return follows;
+}
+
+void history_write(struct format_writer *writer)
+{
+    if (!LOAD(interval_ms))
+        return;
+    take_point(0);
+    write_for(CATALOG_REPLY, writer, &(struct history_place){0}, SIZE_MAX);
+}
+
+bool history_write_after(struct format_writer *writer, struct history_place *place, size_t budget)
+{
+    return write_for(CATALOG_RECORDER, writer, place, budget);
+}
+
+void history_start(void)
+{
+    origin_ms = os_now_ms();
+    interval_ms = (uint64_t)options.history_interval_ms;
+    stacks_on_peak(on_peak);
+    recorder_start();
+}
+
+void history_threads_start(void)
+{
+    STORE(stopping, false);
+    bool runs = LOAD(interval_ms) && background_spawn("tally-history", serve);
+    recorder_threads_start(runs);
+}
+
+static void finish_recording(void)
+{
+    /* exit() may come from a signal handler that has interrupted the library. */
+    if (lock_depth || !recorder_is_running())
+        return;
+    take_point(POINT_EXIT);
+    recorder_finish();
+}
+
+void history_threads_stop(void)
+{
+    STORE(stopping, true);
+    wake();
+    finish_recording();
+}
+
+void history_destruct(void)
+{
+    STORE(stopping, true);
+    finish_recording();
+}
+
+void history_visit_locks(lock_visitor *visit)
+{
+    visit(&lock);
+}
+
+/* The child has its parent's heap, and so keeps its history. */
+void history_fork_child(void)
+{
+    alarm_bytes = NO_ALARM;
+    if (state)
+        state->copies = 0;
+    recorder_fork_child();
+}
+
+static int read_interval(struct ctl_call *call)
+{
+    call->integer = (int64_t)LOAD(interval_ms);
+    return 0;
+}
+
+static int write_interval(struct ctl_call *call)
+{
+    if (!LOAD(interval_ms))
+        return EPERM;
+    if (call->integer < 1)
+        return EINVAL;
+    STORE(interval_ms, (uint64_t)call->integer);
+    wake();
+    return 0;
+}
+
+static int read_points_field(struct ctl_call *call)
+{
+    lock_acquire(&lock);
+    call->number = 0;
+    if (state)
+        memcpy(&call->number, (char *)&state->points + call->name->argument, sizeof call->number);
+    lock_release(&lock);
+    return 0;
+}
+
+static const struct ctl_name names[] = {
+    {"tally.history.interval_ms", CTL_SSIZE, CTL_PUBLIC | CTL_MILLISECONDS, read_interval,
+     write_interval, .help = "The finest step of the history."},
+    {"tally.history.taken", CTL_UINT64, CTL_PUBLIC, read_points_field,
+     .help = "Points of the history taken so far.", .argument = offsetof(struct points, sequence)},
+    {"tally.history.points", CTL_SIZE, CTL_PUBLIC, read_points_field,
+     .help = "Points that the history holds now.", .argument = offsetof(struct points, count)},
+    {"tally.history.bytes", CTL_SIZE, CTL_PUBLIC, read_points_field,
+     .help = "Memory that those points take.", .argument = offsetof(struct points, bytes)},
+    {"tally.history.recording", CTL_TEXT, 0, recorder_read_path,
+     .help = "The file that is being recorded to, or nothing."},
+};
+
+const struct ctl_table history_names = {names, COUNT_OF(names)};
