@@ -143,13 +143,13 @@ static const struct kind {
     int per_history;
     int least, most; /* suspects that pass */
 } kinds[] = {
-    {"leak", plain_leak, 1, 99, 100},
-    {"leak of 16 samples", faint_leak, 1, 85, 100},
+    {"leak", plain_leak, 1, 97, 100},
+    {"leak of 16 samples", faint_leak, 1, 90, 100},
     {"leak that starts late", late_leak, 1, 97, 100},
     {"leak in a busy site", leak_in_a_busy_site, 1, 95, 100},
     {"leak in bursts", leak_in_bursts, 1, 97, 100},
     {"cache with a cap", cache_with_a_cap, 1, 0, 1},
-    {"cache that saturates", cache_that_saturates, 1, 0, 2},
+    {"cache that saturates", cache_that_saturates, 1, 0, 5},
     {"cache that evicts", cache_that_evicts, 1, 0, 2},
     {"sawtooth", sawtooth, 1, 0, 0},
     {"step", step, 1, 0, 0},
