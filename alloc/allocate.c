@@ -43,6 +43,9 @@ void *obtain(struct cache *cache, const struct request *request, enum slab_kind 
 {
     if (request->room > ROOM_MAX || request->alignment > ROOM_MAX)
         return NULL;
+    if (UNLIKELY(thread_role == ROLE_ABORTING))
+        return huge_create(request->room, size_max(request->alignment, OWN_MAPPING_MIN),
+                           request->contents);
     void *block = try_to_obtain(cache, request, kind);
     if (LIKELY(block) || lock_depth)
         return block;
@@ -122,7 +125,7 @@ static NOINLINE void release_checked(void *block)
 
 void release_slowly(void *block)
 {
-    if (block)
+    if (block && LIKELY(thread_role != ROLE_ABORTING))
         release_checked(block);
 }
 

@@ -158,7 +158,7 @@ static bool may_make_threads(void)
 {
     return LOAD(allowed) && !lock_depth && thread_role != ROLE_LIBRARY &&
            (!&_r_debug || LOAD(_r_debug.r_state) == RT_CONSISTENT) &&
-           (!LOAD(retry_ms) || os_now_ms() >= LOAD(retry_ms));
+           (!LOAD(retry_ms) || os_now_ms() >= LOAD(retry_ms)) && os_process_is_adopted();
 }
 
 static void start(void)

@@ -10,13 +10,20 @@
 #include "alloc/roster.h"
 #include "alloc/thread.h"
 
-#include <pthread.h>
 #include <sys/auxv.h>
 
 /* More than the size of libc's code. */
 #define LIBC_REACH (2 * MIB)
 
 bool fork_registered;
+/* This fork is a signal handler's, and the code that it interrupted holds a lock. Taking them all
+ * would never end, so the child gets them as they are and can only exec. */
+static __thread bool interrupting;
+
+/* What pthread_atfork calls, naming us as `module`: exit would then drop the handlers while
+ * other threads and later destructors still fork, even between the halves of one fork. */
+extern int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void),
+                             void *module);
 
 /* fork takes the lock of glibc's list of streams after our handler, while a thread that holds it
  * may be waiting for one that is in malloc. So we take it first; it is recursive. */
@@ -70,6 +77,9 @@ static void release(struct lock *lock)
  * an arena whose locks are released without having been acquired. */
 static void before_fork(void)
 {
+    interrupting = lock_depth != 0;
+    if (interrupting)
+        return;
     if (has_stream_lock())
         _IO_list_lock();
     lock_count(1);
@@ -90,6 +100,8 @@ static void release_all(void)
 
 static void in_parent(void)
 {
+    if (interrupting)
+        return;
     release_all();
     if (has_stream_lock())
         _IO_list_unlock();
@@ -99,6 +111,9 @@ static void in_parent(void)
  * earns them as a new process would, and so stays single-threaded on its way to an exec. */
 static void in_child(void)
 {
+    if (interrupting)
+        return;
+    os_adopt_process();
     release_all();
     if (has_stream_lock())
         _IO_list_resetlock();
@@ -123,5 +138,5 @@ void fork_register(const void *caller)
     if (caller && (is_near_libc(caller) || thread_role == ROLE_LIBRARY))
         return;
     if (!__atomic_exchange_n(&fork_registered, true, __ATOMIC_RELAXED))
-        pthread_atfork(before_fork, in_parent, in_child);
+        __register_atfork(before_fork, in_parent, in_child, NULL);
 }

@@ -22,6 +22,7 @@ enum {
 size_t os_page_size;
 unsigned os_page_shift;
 
+static long adopted_process;
 static int (*read_clock)(clockid_t clock, struct timespec *time);
 
 /* Where the kernel left argc, argv and the environment. The loader sets it. */
@@ -74,6 +75,7 @@ void os_start(void)
     os_page_size = auxiliary_value(AT_PAGESZ);
     os_page_shift = log2_floor(os_page_size);
     read_clock = vdso_function((const char *)auxiliary_value(AT_SYSINFO_EHDR), VDSO_CLOCK);
+    os_adopt_process();
 }
 
 static void *map(void *start, size_t size, int protection, int flags)
@@ -183,6 +185,16 @@ uint64_t os_now_ms(void)
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
+void os_adopt_process(void)
+{
+    adopted_process = OS_CALL(SYS_getpid);
+}
+
+bool os_process_is_adopted(void)
+{
+    return OS_CALL(SYS_getpid) == adopted_process;
+}
+
 int os_thread_id(void)
 {
     return (int)OS_CALL(SYS_gettid);
@@ -190,7 +202,7 @@ int os_thread_id(void)
 
 bool os_thread_exists(int id)
 {
-    return OS_CALL(SYS_tgkill, OS_CALL(SYS_getpid), id, 0) != -ESRCH;
+    return !id || OS_CALL(SYS_tgkill, adopted_process, id, 0) != -ESRCH || !os_process_is_adopted();
 }
 
 unsigned os_cpu_count(void)

@@ -53,8 +53,12 @@ void os_wake(uint32_t *word, int threads);
 
 /* Monotonic time, good to a few milliseconds and cheap enough for slow paths. */
 uint64_t os_now_ms(void);
+/* A child of vfork, _Fork or clone runs no fork handler. Its threads are not those that we know,
+ * and after vfork our memory is its parent's. os_start and the handler adopt the process. */
+void os_adopt_process(void);
+bool os_process_is_adopted(void);
 int os_thread_id(void);
-/* False only if the thread is known to have ended. */
+/* False only if the thread is known to have ended. 0 stands for one whose id is unknown. */
 bool os_thread_exists(int id);
 /* The number of CPUs that this thread may run on. */
 unsigned os_cpu_count(void);

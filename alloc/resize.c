@@ -31,7 +31,7 @@ static bool reshape(struct span *span, const struct request *request, enum os_re
     if (!span->class)
         return wanted && !class && huge_resize(span, wanted, mode);
     return class && !class_is_small(class) && !class_is_small(span->class) &&
-           arena_resize_large(span, class);
+           thread_role != ROLE_ABORTING && arena_resize_large(span, class);
 }
 
 /* Returns where the block is now, or NULL if it has to be copied. */

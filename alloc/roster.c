@@ -52,7 +52,7 @@ static struct cache *create_cache(int thread_id)
 
 struct cache *roster_join(void)
 {
-    int thread_id = os_thread_id();
+    int thread_id = os_process_is_adopted() ? os_thread_id() : 0;
     struct cache *cache = take_vacant(thread_id);
     if (cache || (cache = create_cache(thread_id)))
         __atomic_add_fetch(&owned, 1, __ATOMIC_SEQ_CST);

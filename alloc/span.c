@@ -3,6 +3,7 @@
 #include "alloc/log.h"
 #include "alloc/map.h"
 #include "alloc/records.h"
+#include "alloc/thread.h"
 
 void span_misused(const void *block, enum misuse misuse)
 {
@@ -11,6 +12,7 @@ void span_misused(const void *block, enum misuse misuse)
                            "freed before (double free)",
         [MISUSE_INTERIOR] = "invalid pointer %p: it points into the interior of a block",
         [MISUSE_FREED] = "double free of %p: the block is already free"};
+    thread_prepare_abort();
     log_fatal(reasons[misuse], block);
 }
 

@@ -17,9 +17,15 @@ static __thread uint8_t uncached_frees;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-static void thread_end(void *cache)
+/* The key's value may be another thread's: glibc passes on, with the stack, one that was set after
+ * the last destructor. */
+static void thread_end(void *value)
 {
+    (void)value;
+    struct cache *cache = thread_cache;
     thread_role = ROLE_EXITING;
+    if (cache == &empty_cache)
+        return;
     thread_cache = &empty_cache;
     roster_leave(cache, heap_decay_thread_running());
     background_settle();
@@ -48,6 +54,12 @@ struct cache *thread_attach(void)
     thread_role = ROLE_PROGRAM;
     thread_cache = cache;
     return cache;
+}
+
+void thread_prepare_abort(void)
+{
+    thread_role = ROLE_ABORTING;
+    thread_cache = &empty_cache;
 }
 
 struct cache *thread_cache_for_free(void)

@@ -8,7 +8,8 @@
 enum thread_role {
     ROLE_PROGRAM,
     ROLE_EXITING, /* its cache is gone, but glibc and other destructors may still call us */
-    ROLE_LIBRARY  /* a service, or a thread that is starting the library: never sampled */
+    ROLE_LIBRARY, /* a service, or a thread that is starting the library: never sampled */
+    ROLE_ABORTING /* see thread_prepare_abort */
 };
 
 extern HIDDEN struct cache empty_cache;
@@ -29,3 +30,7 @@ INLINE struct cache *thread_own_cache(void)
 /* The same for free, but a thread gets a cache only after several calls: the first may be glibc's,
  * after the last destructor has run. */
 struct cache *thread_cache_for_free(void);
+
+/* Misuse is found with locks held, and a handler of SIGABRT may allocate. From now on this thread
+ * keeps away from caches and shelves: each new block is a mapping, and free does nothing. */
+void thread_prepare_abort(void);

@@ -105,13 +105,13 @@ class Model(CaseTest):
 class Misuse(unittest.TestCase):
     SIZES = (48, 1160, 16384, 73760, 1 << 20, 64 << 20)
 
-    def aborts(self, *case):
+    def aborts(self, *case, then=""):
         for rate in RATES:
             with self.subTest(case=case, rate=rate):
                 result = run(["prlimit", "--core=0", program("misuse"), *case], options=rate,
                              check=False)
                 self.assertEqual(result.returncode, -signal.SIGABRT, result.stderr)
-                self.assertRegex(result.stderr, rf"tallymalloc.*{result.stdout.strip()}\b")
+                self.assertRegex(result.stderr, rf"tallymalloc.*{result.stdout.strip()}\b.*\n{then}")
 
     def test_foreign_pointers(self):
         places = ("stack", "data", "mapping", "glibc", "0x10", "0xdeadbeefdeadbee0",
@@ -123,6 +123,11 @@ class Misuse(unittest.TestCase):
         for case, size in itertools.product(("freed_twice_in_a_row", "freed_twice_apart"),
                                             self.SIZES):
             self.aborts(case, size)
+
+    def test_a_crash_handler_may_allocate_and_fork(self):
+        for case, size in itertools.product(
+                ("freed_twice_in_a_row", "freed_twice_apart", "interior"), self.SIZES):
+            self.aborts(case, size, "handled", then="reported")
 
     def test_interior_pointers(self):
         for case, size in itertools.product(("interior", "interior_far"), self.SIZES):

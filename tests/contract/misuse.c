@@ -3,6 +3,7 @@
 #include "tests/support/cases.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 static void *announce(void *address)
@@ -16,9 +17,25 @@ static char *new_block(void)
     return malloc(strtoul(case_arguments[0], NULL, 10));
 }
 
-/* Gives the thread its cache, so that misuse meets the fast path. */
+/* What the servers do for a stack trace: demangling allocates, and MariaDB forks addr2line. */
+static void report_crash(int number)
+{
+    (void)number;
+    churn(2, 200);
+    free(realloc(realloc(new_block(), 200 * KIB), 300 * KIB));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    join_process(child);
+    dprintf(STDERR_FILENO, "reported\n");
+}
+
+/* Gives the thread its cache, so that misuse meets the fast path. A second argument asks for a
+ * handler of SIGABRT. */
 static void warm_up(void)
 {
+    if (case_arguments[1])
+        signal(SIGABRT, report_crash);
     churn(1, 500);
     for (int round = 0; round < 20; round++)
         free(new_block());

@@ -1,6 +1,9 @@
 /* Fork at the worst moments: parent and child must both carry on. */
 #include "tests/support/cases.h"
 
+#include <signal.h>
+#include <sys/syscall.h>
+
 enum {
     FORKS = 40,
     MOST_CHORES = 8
@@ -103,9 +106,23 @@ CASE(while_others_hold_the_locks_of_stdio)
     fork_during(chores, COUNT_OF(chores), FORKS);
 }
 
-/* Handlers that are registered before the library's run while it holds its locks. */
+/* A child with a big heap gets its threads from the library's handler. */
+static void fork_at_exit(int status, void *unused)
+{
+    (void)status;
+    (void)unused;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(thread_count() == 1);
+    join_process(child);
+}
+
+/* Fork handlers that are registered before the library's run while it holds its locks. An exit
+ * handler that is registered this early runs after the destructors of all libraries. */
 static void register_early_handlers(int total, char **words)
 {
+    if (total > 1 && strcmp(words[1], "after_the_library_has_been_finalised") == 0)
+        CHECK(on_exit(fork_at_exit, NULL) == 0);
     if (total > 1 && strcmp(words[1], "with_handlers_that_allocate") == 0)
         CHECK(pthread_atfork(allocate, allocate, allocate) == 0);
 }
@@ -118,6 +135,64 @@ CASE(with_handlers_that_allocate)
     chore *const chores[] = {allocate, purge};
     CHECK(pthread_atfork(allocate, allocate, allocate) == 0);
     fork_during(chores, COUNT_OF(chores), FORKS / 4);
+}
+
+CASE(after_the_library_has_been_finalised)
+{
+    earn_services();
+}
+
+/* A purge looks for threads that have ended, and must not take this one for such. */
+static void keep_own_cache(void)
+{
+    churn(1, 1000);
+    purge();
+    CHECK_THAT(statistic("tally.heap.threads"), ==, 1);
+    churn(2, 1000);
+}
+
+/* As _Fork does, and programs that make namespaces. */
+CASE(without_handlers)
+{
+    churn(1, 1000);
+    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    if (child == 0) {
+        keep_own_cache();
+        _exit(0);
+    }
+    join_process(child);
+}
+
+/* Programs do allocate between vfork and exec, and glibc lets them. */
+static void in_a_vfork_child(chore *work)
+{
+    /* NOLINTBEGIN(clang-analyzer-*) */
+    pid_t child = vfork();
+    if (child == 0) {
+        work();
+        _exit(0);
+    }
+    /* NOLINTEND(clang-analyzer-*) */
+    join_process(child);
+}
+
+CASE(a_vfork_child_leaves_its_parent_the_cache)
+{
+    in_a_vfork_child(keep_own_cache);
+    keep_own_cache();
+}
+
+static void grow_alone(void)
+{
+    CHECK(malloc(48 * MIB));
+    CHECK_THAT(thread_count(), ==, 1);
+}
+
+/* Threads of the child would die at its exec, perhaps with the parent's locks. */
+CASE(a_vfork_child_starts_no_threads)
+{
+    in_a_vfork_child(grow_alone);
+    earn_services();
 }
 
 static void *fork_generations(void *remaining)

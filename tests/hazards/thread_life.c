@@ -100,6 +100,44 @@ DRIVEN_CASE(memory_is_flat_over_many_threads)
     CHECK_THAT(allocated(), <, allocated_before + 64 * KIB);
 }
 
+static void *free_all(void *blocks)
+{
+    for (void **block = blocks; *block; block++)
+        free(*block);
+    return NULL;
+}
+
+static pthread_t start_with_stack(size_t size, int detached, void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, size);
+    pthread_attr_setdetachstate(&attributes, detached);
+    CHECK(pthread_create(&thread, &attributes, run, argument) == 0);
+    return thread;
+}
+
+/* A detached thread ends by trimming glibc's 40 MiB of spare stacks, which calls free. Should that
+ * call be the one that earns it a cache, glibc hands the value of the library's key, with the
+ * stack, to the next thread. */
+CASE(a_thread_inherits_a_stale_key)
+{
+    earn_services();
+    size_t threads = thread_count();
+    for (size_t frees = 0; frees < 64; frees++) {
+        void *blocks[65] = {0};
+        for (size_t i = 0; i < frees; i++)
+            blocks[i] = malloc(100);
+        join_thread(start_with_stack(38 * MIB, PTHREAD_CREATE_JOINABLE, never_calls, NULL));
+        start_with_stack(4 * MIB, PTHREAD_CREATE_DETACHED, free_all, blocks);
+        WAIT_UNTIL(thread_count() <= threads);
+        purge();
+        join_thread(start_with_stack(4 * MIB, PTHREAD_CREATE_JOINABLE, never_calls, NULL));
+        CHECK_THAT(statistic("tally.heap.threads"), ==, 1);
+    }
+}
+
 /* More plug-ins than the spare room in a thread's table of them, which must then grow. */
 enum {
     PLUGINS = 24,

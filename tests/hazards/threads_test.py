@@ -49,6 +49,9 @@ class ThreadLife(CaseTest):
     def test_memory_is_flat_over_100000_threads(self):
         self.passes(program("thread_life"), "memory_is_flat_over_many_threads", 100_000)
 
+    def test_awkward_ends(self):
+        self.all_pass(program("thread_life"))
+
 
 class Fork(CaseTest):
     def test_at_bad_moments(self):

@@ -118,13 +118,18 @@ void purge(void)
     CHECK_THAT(mallctl("arena.4096.purge", NULL, NULL, NULL, 0), ==, 0);
 }
 
-size_t allocated(void)
+size_t statistic(const char *name)
 {
     uint64_t epoch = 1;
-    size_t bytes, size = sizeof bytes;
+    size_t value, size = sizeof value;
     CHECK_THAT(mallctl("epoch", NULL, NULL, &epoch, sizeof epoch), ==, 0);
-    CHECK_THAT(mallctl("stats.allocated", &bytes, &size, NULL, 0), ==, 0);
-    return bytes;
+    CHECK_THAT(mallctl(name, &value, &size, NULL, 0), ==, 0);
+    return value;
+}
+
+size_t allocated(void)
+{
+    return statistic("stats.allocated");
 }
 
 void earn_services(void)

@@ -106,7 +106,9 @@ size_t resident(void);
 
 /* Asks the library to give all free memory back. */
 void purge(void);
-/* `stats.allocated`, up to date. */
+/* A statistic of eight bytes, up to date. */
+size_t statistic(const char *name);
+/* `stats.allocated`. */
 size_t allocated(void);
 /* Makes a single-threaded program large enough to get the library's threads. */
 void earn_services(void);
