@@ -75,8 +75,18 @@ void *allocate(const struct request *request)
     return block;
 }
 
+/* Servers come here mostly because the countdown ran out at a big block that its bin has. */
 void *allocate_slowly(size_t size, void *caller)
 {
+    struct cache *cache = thread_cache;
+    unsigned class = class_of(size);
+    void *block;
+    if (!class_is_narrow(class) && sampling_is_due(cache, size) &&
+        cache_pop(cache, class, &block)) {
+        sampling_offer(cache, block, size, caller);
+        after_allocation();
+        return block;
+    }
     return allocate(&(struct request){size, size, 0, CONTENTS_ANY, caller});
 }
 
@@ -110,8 +120,10 @@ static NOINLINE void release_checked(void *block)
     struct cache *cache = thread_cache_for_free();
     unsigned class = span->class;
     sampling_retire(span, block);
-    if (!cache || !map_class(block) ||
-        !(cache_push(cache, class, block) || cache_push_slowly(cache, class, block))) {
+    bool cacheable = cache && map_class(block);
+    if (cacheable && cache_push(cache, class, block))
+        return;
+    if (!cacheable || !cache_push_slowly(cache, class, block)) {
         if (cache)
             cache->direct_freed += class ? class_size(class) : span->run.size;
         if (class)

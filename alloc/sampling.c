@@ -41,14 +41,21 @@ void sampling_begin(struct verdict *verdict, struct cache *cache, size_t size)
     sampling_in_hook = false;
 }
 
-static bool is_slab(const struct span *span)
+INLINE void **tag_of(const struct span *span, const void *block)
 {
-    return span->class && class_is_small(span->class);
+    bool is_slab = span->class && class_is_small(span->class);
+    return &span->tags[is_slab ? slab_slot(span, block, class_size(span->class)) : 0];
 }
 
-static void **tag_of(const struct span *span, const void *block)
+INLINE void sample(struct observed_thread *thread, void *block, size_t size, void *caller)
 {
-    return &span->tags[is_slab(span) ? slab_slot(span, block, class_size(span->class)) : 0];
+    void *tag = observer.sample(thread, block, size, caller);
+    if (!tag)
+        return;
+    struct span *span = map_span(block);
+    *tag_of(span, block) = tag;
+    if (!class_is_narrow(span->class))
+        map_set_class(block, 0);
 }
 
 void sampling_finish(struct verdict *verdict, void *block, size_t size, void *caller)
@@ -56,15 +63,21 @@ void sampling_finish(struct verdict *verdict, void *block, size_t size, void *ca
     if (!verdict->thread)
         return;
     sampling_in_hook = true;
-    void *tag = block ? observer.sample(verdict->thread, block, size, caller) : NULL;
-    if (tag) {
-        struct span *span = map_span(block);
-        *tag_of(span, block) = tag;
-        if (!class_is_narrow(span->class))
-            map_set_class(block, 0);
-    }
+    if (block)
+        sample(verdict->thread, block, size, caller);
     if (verdict->thread == &verdict->stand_in)
         observer.thread_end(verdict->thread);
+    sampling_in_hook = false;
+}
+
+void sampling_offer(struct cache *cache, void *block, size_t size, void *caller)
+{
+    int64_t interval;
+    sampling_in_hook = true;
+    bool wanted = observer.offer(&cache->observed, size, &interval);
+    STORE(cache->countdown, interval);
+    if (wanted)
+        sample(&cache->observed, block, size, caller);
     sampling_in_hook = false;
 }
 

@@ -18,5 +18,15 @@ void sampling_begin(struct verdict *verdict, struct cache *cache, size_t size);
 /* Tags `block` if it was chosen, and is not NULL. A narrow one must lie in a slab for samples. */
 void sampling_finish(struct verdict *verdict, void *block, size_t size, void *caller);
 
+/* Whether the countdown runs out at this request, and nothing else needs care. */
+INLINE bool sampling_is_due(const struct cache *cache, size_t size)
+{
+    return LOAD(cache->countdown) < (int64_t)size && &observer && !LOAD(cache->redraw) &&
+           !sampling_in_hook;
+}
+
+/* Does both halves for such a request, whose block is at hand and is not narrow. */
+void sampling_offer(struct cache *cache, void *block, size_t size, void *caller);
+
 /* Retires the sample of a block in `span`, if it has one. */
 void sampling_retire(struct span *span, const void *block);
