@@ -56,6 +56,15 @@ void format_start(struct format_writer *writer, format_sink *sink, void *context
     writer->finished = writer->used = 0;
 }
 
+void format_write_numbers(struct format_writer *writer, enum format_type type,
+                          const uint64_t *numbers, size_t count)
+{
+    format_begin(writer, type);
+    for (size_t i = 0; i < count; i++)
+        format_put(writer, numbers[i]);
+    format_end(writer);
+}
+
 bool format_flush(struct format_writer *writer)
 {
     if (!writer->failed && writer->finished)

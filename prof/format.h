@@ -61,6 +61,9 @@ enum format_type {
     FORMAT_EXTENT = 67,
 
     /* The residency audit: 96 to 127. */
+    FORMAT_AUDIT = 96,
+    FORMAT_AUDIT_CLASS = 97,
+    FORMAT_AUDIT_SITE = 98,
 };
 
 /* Takes `size` bytes, which are always whole records, and returns false if it could not. */
@@ -93,6 +96,9 @@ void format_put_text(struct format_writer *writer, const char *text);
 /* How many more bytes of fields fit in the open record. */
 size_t format_room(const struct format_writer *writer);
 void format_end(struct format_writer *writer);
+/* A whole record whose fields are all numbers. */
+void format_write_numbers(struct format_writer *writer, enum format_type type,
+                          const uint64_t *numbers, size_t count);
 
 /* Passes every finished record to the sink. Returns false if anything has been lost so far. */
 bool format_flush(struct format_writer *writer);

@@ -166,7 +166,7 @@ static int catch_up(void)
 static int complete(void)
 {
     unsigned parts = PARTS_ALWAYS | SNAPSHOT_SETTINGS | SNAPSHOT_MODULES | SNAPSHOT_SITES |
-                     SNAPSHOT_SAMPLES | SNAPSHOT_MAPPINGS;
+                     SNAPSHOT_SAMPLES | SNAPSHOT_MAPPINGS | SNAPSHOT_AUDIT | SNAPSHOT_HEADERS;
     int error = record_file_append(&run.file, write_end, &parts);
     parts = 0;
     if (error)

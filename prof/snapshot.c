@@ -11,6 +11,7 @@
 #include "prof/modules.h"
 #include "prof/protocol.h"
 #include "prof/sampler.h"
+#include "prof/snapshot_audit.h"
 #include "prof/snapshot_profile.h"
 
 #include <errno.h>
@@ -60,22 +61,13 @@ static void write_process(struct format_writer *writer)
     format_end(writer);
 }
 
-static void write_numbers(struct format_writer *writer, enum format_type type,
-                          const uint64_t *numbers, size_t count)
-{
-    format_begin(writer, type);
-    for (size_t i = 0; i < count; i++)
-        format_put(writer, numbers[i]);
-    format_end(writer);
-}
-
 static void write_sampling(struct format_writer *writer)
 {
     struct sampler_status status = sampler_status();
     const uint64_t fields[] = {status.enabled,     status.active,           status.lg_sample,
                                status.resets,      status.reset_ms,         status.off_ms,
                                status.last_off_ms, status.threads_excluded, status.dropped};
-    write_numbers(writer, FORMAT_SAMPLING, fields, COUNT_OF(fields));
+    format_write_numbers(writer, FORMAT_SAMPLING, fields, COUNT_OF(fields));
 }
 
 static bool write_module(const struct module_view *module, void *context)
@@ -104,7 +96,7 @@ static void write_class(struct format_writer *writer, unsigned index, const stru
     const uint64_t fields[] = {
         index,       row->size,      row->blocks.live, row->blocks.nmalloc, row->blocks.ndmalloc,
         row->cached, row->slab_free, row->slab_clean,  row->dirty,          row->spans};
-    write_numbers(writer, FORMAT_CLASS, fields, COUNT_OF(fields));
+    format_write_numbers(writer, FORMAT_CLASS, fields, COUNT_OF(fields));
 }
 
 static void write_states(struct format_writer *writer)
@@ -120,7 +112,7 @@ static void write_states(struct format_writer *writer)
                                stats->metadata,     stats->slab_clean,     stats->purges,
                                stats->purged_bytes, stats->purge_failures, stats->threads,
                                log_warning_count()};
-    write_numbers(writer, FORMAT_STATES, fields, COUNT_OF(fields));
+    format_write_numbers(writer, FORMAT_STATES, fields, COUNT_OF(fields));
     for (unsigned index = 0; index < stats->class_count; index++)
         write_class(writer, index, &stats->classes[index]);
     record_free(stats, sizeof *stats);
@@ -159,6 +151,7 @@ static const struct {
 } sections[] = {
     {SNAPSHOT_PROCESS, write_process},
     {SNAPSHOT_STATES, write_states},
+    {SNAPSHOT_AUDIT, snapshot_write_audit},
     {SNAPSHOT_SETTINGS, write_settings},
     {SNAPSHOT_SITES | SNAPSHOT_SAMPLING, write_sampling},
     {SNAPSHOT_HISTORY, history_write},

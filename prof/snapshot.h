@@ -17,6 +17,8 @@ enum snapshot_part {
     SNAPSHOT_SETTINGS = 1 << 6, /* OPTION and WARNING */
     SNAPSHOT_SAMPLING = 1 << 7, /* SAMPLING alone */
     SNAPSHOT_HISTORY = 1 << 8,  /* HISTORY, then STACK, MODULE, CHANGES and POINT */
+    SNAPSHOT_AUDIT = 1 << 9,    /* AUDIT_SITE, AUDIT_CLASS and AUDIT */
+    SNAPSHOT_HEADERS = 1 << 10, /* with SNAPSHOT_SAMPLES: what each block's header says */
 };
 
 /* Writes `parts`, a set of snapshot_part, without a header and without flushing. */

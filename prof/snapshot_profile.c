@@ -5,12 +5,13 @@
 #include "alloc/os.h"
 #include "alloc/records.h"
 #include "prof/mappings.h"
+#include "prof/mysql/block_header.h"
 #include "prof/protocol.h"
 #include "prof/snapshot.h"
 
 #include <string.h>
 
-/* Stack, thread, size, age and weight. */
+/* Stack, thread, size, age and weight. What the header says may follow. */
 #define SAMPLE_FIELDS 5
 #define NUMBERING_FIRST_CAPACITY 1024
 /* 2^64 over the golden ratio, which spreads consecutive keys. */
@@ -35,6 +36,7 @@ struct walk {
     struct format_writer *writer;
     struct numbering stacks, threads;
     bool in_samples; /* a SAMPLES record is open */
+    bool reads_headers;
     uint64_t now_ms;
 };
 
@@ -96,7 +98,7 @@ static void begin_samples(struct walk *walk)
 {
     end_samples(walk);
     format_begin(walk->writer, FORMAT_SAMPLES);
-    format_put(walk->writer, SAMPLE_FIELDS);
+    format_put(walk->writer, SAMPLE_FIELDS + (uint64_t)walk->reads_headers);
     walk->in_samples = true;
 }
 
@@ -172,7 +174,8 @@ static bool write_sample(const struct sample_view *view, void *context)
     const struct sample_facts *facts = &view->facts;
     uint64_t stack = mention_stack(walk, stack_trace(view->stack));
     uint64_t thread = mention_thread(walk, facts->thread_id, facts->thread_name);
-    if (!walk->in_samples || format_room(walk->writer) < (size_t)SAMPLE_FIELDS * FORMAT_NUMBER_MAX)
+    if (!walk->in_samples ||
+        format_room(walk->writer) < (size_t)(SAMPLE_FIELDS + 1) * FORMAT_NUMBER_MAX)
         begin_samples(walk);
     double excess = (facts->weight - 1) * PROTOCOL_WEIGHT_ONE + 0.5;
     format_put(walk->writer, stack);
@@ -180,6 +183,8 @@ static bool write_sample(const struct sample_view *view, void *context)
     format_put(walk->writer, facts->size);
     format_put(walk->writer, age_ms(walk, facts->born_ms));
     format_put(walk->writer, excess < 0x1p63 ? (uint64_t)excess : INT64_MAX);
+    if (walk->reads_headers)
+        format_put(walk->writer, block_header_read(facts->block, facts->size));
     return !walk->writer->failed;
 }
 
@@ -201,7 +206,8 @@ static bool write_mapping(const struct mapping *mapping, void *context)
 
 void snapshot_write_profile(struct format_writer *writer, unsigned parts)
 {
-    struct walk walk = {.writer = writer, .now_ms = os_now_ms()};
+    struct walk walk = {
+        .writer = writer, .reads_headers = parts & SNAPSHOT_HEADERS, .now_ms = os_now_ms()};
     bool whole = !(parts & SNAPSHOT_SITES) || stacks_walk(write_site, &walk);
     if (whole && (parts & SNAPSHOT_SAMPLES)) {
         /* Even an empty record tells the reader that samples were listed. */

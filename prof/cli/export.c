@@ -30,7 +30,7 @@ static const struct format formats[] = {
     {.name = "callgraph", .write = write_callgraph, .wants = COLOURED},
     {.name = "recording",
      .write = write_recording,
-     .wants = SOURCE_TIMELINE | SOURCE_SAMPLES,
+     .wants = SOURCE_TIMELINE | SOURCE_TRACKING | SOURCE_AUDIT,
      .binary = true},
 };
 

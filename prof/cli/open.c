@@ -3,6 +3,7 @@
 
 #include "prof/cli/moment.h"
 #include "prof/cli/terminal.h"
+#include "prof/mysql/tracking.h"
 #include "prof/report/file.h"
 #include "prof/report/source.h"
 
@@ -33,6 +34,7 @@ static bool name_profile(const struct arguments *arguments, struct profile *prof
     if (!check_paths(&options.binaries, failure) || !check_paths(&options.debug_folders, failure))
         return false;
     names_resolve(profile, &options);
+    tracking_settle(profile);
     return names_filter(profile, flag_value(arguments, "focus"), flag_value(arguments, "ignore"),
                         failure);
 }

@@ -3,6 +3,7 @@
 #include "prof/report/decode.h"
 
 #include "prof/protocol.h"
+#include "prof/report/audit.h"
 #include "prof/report/source.h"
 #include "prof/report/timeline.h"
 
@@ -12,7 +13,8 @@
 
 /* 35,000 years in milliseconds. Below it, sums and differences of times cannot overflow. */
 #define TIME_LIMIT_MS (UINT64_C(1) << 50)
-/* Stack, thread, size, age and weight. A newer library may add more. */
+/* Stack, thread, size, age and weight. The block's header may follow, and from a newer library
+ * more. */
 #define SAMPLE_FIELDS_KNOWN 5
 
 static int64_t bounded_time(uint64_t ms)
@@ -173,18 +175,30 @@ static bool read_site(struct decoder *decoder, struct format_record *record)
 
 /* Takes the fields that a sample and a mapping begin with. */
 static bool get_sample(struct decoder *decoder, struct format_record *record, enum site_kind kind,
-                       struct sample *sample)
+                       struct sample *sample, struct part *part)
 {
     uint32_t stack = decoder_stack(decoder, format_get(record));
     uint32_t thread = look_up(&decoder->threads, format_get(record));
     if (stack == NONE || thread == NONE)
         return false;
-    uint32_t site = profile_site(decoder->profile, stack, kind);
-    sample->part = profile_part(decoder->profile, site, thread, TRACKING_UNKNOWN);
+    *part = (struct part){.site = profile_site(decoder->profile, stack, kind), .thread = thread};
     sample->size = format_get(record);
     sample->age_ms = format_get(record);
     sample->weight = 1;
     return true;
+}
+
+static void add_sample(struct decoder *decoder, struct sample *sample, const struct part *part)
+{
+    sample->part = profile_part(decoder->profile, part->site, part->thread, part->tracking);
+    profile_add_sample(decoder->profile, sample);
+}
+
+static enum tracking tracking_by_header(uint64_t header)
+{
+    if (header == HEADER_TRACKED)
+        return TRACKING_TRACKED;
+    return header == HEADER_UNTRACKED ? TRACKING_UNTRACKED : TRACKING_UNKNOWN;
 }
 
 static bool read_samples(struct decoder *decoder, struct format_record *record)
@@ -196,12 +210,15 @@ static bool read_samples(struct decoder *decoder, struct format_record *record)
         return false;
     while (format_has_more(record)) {
         struct sample sample;
-        if (!get_sample(decoder, record, SITE_HEAP, &sample))
+        struct part part;
+        if (!get_sample(decoder, record, SITE_HEAP, &sample, &part))
             return false;
         sample.weight += (double)format_get(record) / PROTOCOL_WEIGHT_ONE;
-        for (uint64_t i = SAMPLE_FIELDS_KNOWN; i < fields && format_has_more(record); i++)
+        if (fields > SAMPLE_FIELDS_KNOWN)
+            part.tracking = tracking_by_header(format_get(record));
+        for (uint64_t i = SAMPLE_FIELDS_KNOWN + 1; i < fields && format_has_more(record); i++)
             format_get(record);
-        profile_add_sample(decoder->profile, &sample);
+        add_sample(decoder, &sample, &part);
     }
     return true;
 }
@@ -211,10 +228,11 @@ static bool read_mapping(struct decoder *decoder, struct format_record *record)
     if (!decoder->has_samples || is_superseded(decoder, record))
         return true;
     struct sample sample;
-    if (!get_sample(decoder, record, SITE_MMAP, &sample))
+    struct part part;
+    if (!get_sample(decoder, record, SITE_MMAP, &sample, &part))
         return false;
     if (format_get(record) & MAPPED_ACCESSIBLE)
-        profile_add_sample(decoder->profile, &sample);
+        add_sample(decoder, &sample, &part);
     return true;
 }
 
@@ -243,6 +261,9 @@ static const struct {
     [FORMAT_CLASS] = {PASS_FIGURES, decode_class},
     [FORMAT_OPTION] = {PASS_FIGURES, decode_option},
     [FORMAT_WARNING] = {PASS_FIGURES, decode_warning},
+    [FORMAT_AUDIT] = {PASS_FIGURES, decode_audit},
+    [FORMAT_AUDIT_CLASS] = {PASS_FIGURES, decode_audit_class},
+    [FORMAT_AUDIT_SITE] = {PASS_FIGURES, decode_audit_site},
 };
 
 static uint32_t find_stack(void *context, uint64_t id)

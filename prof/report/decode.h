@@ -31,5 +31,7 @@ typedef bool record_reader(struct decoder *decoder, struct format_record *record
 
 /* In decode_statistics.c. */
 record_reader decode_sampling, decode_states, decode_class, decode_option, decode_warning;
+/* In audit.c. */
+record_reader decode_audit, decode_audit_class, decode_audit_site;
 /* Says what the profile cannot know. */
 void decode_caveats(struct profile *profile);

@@ -7,6 +7,7 @@
  * Amounts are bytes. Strings last as long as the profile. */
 #pragma once
 
+#include "prof/point.h"
 #include "prof/report/profile.h"
 
 enum category {
@@ -46,6 +47,7 @@ struct group {
     const char *name;
     const char *variables; /* the server's settings that size it; "" if none does */
     bool named;            /* by a rule for the servers, and not after its owner */
+    bool per_connection;   /* it grows with the number of connections */
     enum site_kind kind;   /* heap and mappings never share a group */
     struct share share;
     int64_t error;     /* half the width of the 95% interval of `requested` */
@@ -66,7 +68,8 @@ struct heap_split {
 struct explanation {
     enum basis basis;
     bool has_base;
-    const char *server; /* "MySQL" or "MariaDB"; NULL for any other program */
+    const char *server;       /* "MySQL" or "MariaDB"; NULL for any other program */
+    struct site_rules *rules; /* private to grouping.c */
 
     int64_t rss, rss_change;
     int64_t swap, hugetlb; /* beside RSS, not in it */
@@ -93,8 +96,21 @@ struct explanation {
  * first, a process or a recording is explained from its counters. The result is the profile's. */
 const struct explanation *explain_profile(struct profile *profile);
 
+/* The categories at one point of a history, on BASIS_HISTORY. All are 0 if its RSS is unknown. */
+void explain_point(const struct point_head *head, int64_t resident[CATEGORY_COUNT]);
+
+/* The group of any site, empty or not, without its amounts. */
+struct group explain_site(struct profile *profile, const struct explanation *explanation,
+                          uint32_t index);
+
 /* The free bytes of a split. */
 INLINE int64_t heap_split_free(const struct heap_split *split)
 {
     return split->cached + split->dirty + split->holes + split->gaps;
+}
+
+/* Whether the history keeps enough of a category to give its `change`. */
+INLINE bool category_has_change(size_t category)
+{
+    return category != CATEGORY_STACKS && category != CATEGORY_UNEXPLAINED;
 }

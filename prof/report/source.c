@@ -24,6 +24,8 @@ static const struct {
 } extra_parts[] = {
     {SOURCE_SAMPLES | SOURCE_TRACKING, SNAPSHOT_SAMPLES | SNAPSHOT_MAPPINGS},
     {SOURCE_TIMELINE, SNAPSHOT_HISTORY},
+    {SOURCE_AUDIT, SNAPSHOT_AUDIT},
+    {SOURCE_TRACKING, SNAPSHOT_HEADERS},
 };
 
 static struct profile *keep_if(bool done, struct profile *profile)

@@ -29,7 +29,7 @@ static const char *const general[] = {
 
 static const char *const allocators[] = {"libtallymalloc*", "libjemalloc*", "libtcmalloc*"};
 
-static bool matches_any(const char *name, const char *const *patterns, size_t count)
+bool matches_any(const char *name, const char *const *patterns, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const char *pattern = patterns[i];

@@ -8,3 +8,6 @@ bool is_wrapper(const char *name, const struct strings *more);
 
 /* Whether the module at `path` is an allocator, all of whose functions are wrappers. */
 bool is_allocator(const char *path);
+
+/* Whether the whole of `name` matches one of the shell patterns. */
+bool matches_any(const char *name, const char *const *patterns, size_t count);

@@ -1,0 +1,38 @@
+/* The residency audit of the heap. The statistics say what state each mapped byte is in, but only
+ * the kernel knows which pages the program has touched. The audit asks it, with no lock held, and
+ * then puts each resident byte in exactly one state.
+ *
+ * It locks one slab or one bin at a time, for microseconds. The result is exact while no thread is
+ * allocating; otherwise bytes on the move may be counted in a neighbouring state. */
+#pragma once
+
+#include "alloc/ranges.h"
+#include "alloc/stats.h"
+
+/* Resident bytes. */
+struct audit_class {
+    uint64_t live;   /* in blocks that the program holds, at their usable size */
+    uint64_t cached; /* in blocks in thread caches */
+    uint64_t dirty;  /* in spares and, for class 0, in the page heap's free pages */
+    uint64_t holes;  /* on pages of slabs in use that no block touches */
+    uint64_t gaps;   /* free in slabs, on pages that a block keeps in use */
+};
+
+struct heap_audit {
+    struct audit_class classes[CLASS_LIMIT];
+    uint64_t metadata; /* resident bytes of records and tables */
+
+    struct ranges blocks, records; /* where those two kinds of memory lie */
+    size_t *first_words;           /* for each of `blocks`, where its pages start in `pages` */
+    uint64_t *pages;               /* a bit for each resident page */
+    size_t word_count;
+};
+
+/* Audits the heap now. Returns NULL if memory ran out. The caller holds no lock of the library. */
+struct heap_audit *audit_take(void);
+
+/* How many of `size` bytes inside one block were resident when the audit was taken. */
+size_t audit_resident(const struct heap_audit *audit, const void *start, size_t size);
+
+/* NULL is ignored. */
+void audit_release(struct heap_audit *audit);

@@ -1,0 +1,66 @@
+#include "alloc/ranges.h"
+
+#include "alloc/records.h"
+
+#include <string.h>
+
+#define FIRST_CAPACITY 64
+
+static bool grow(struct ranges *ranges)
+{
+    size_t capacity = size_max(2 * ranges->capacity, FIRST_CAPACITY);
+    struct range *items = record_alloc(capacity * sizeof *items);
+    if (!items)
+        return false;
+    if (ranges->items)
+        memcpy(items, ranges->items, ranges->count * sizeof *items);
+    record_free(ranges->items, ranges->capacity * sizeof *items);
+    ranges->items = items;
+    ranges->capacity = capacity;
+    return true;
+}
+
+void ranges_add(struct ranges *ranges, uintptr_t start, uintptr_t end)
+{
+    struct range range = {start, end};
+    if (start >= end || ranges_clip(ranges, &range))
+        return;
+    if (ranges->count == ranges->capacity && !grow(ranges)) {
+        ranges->failed = true;
+        return;
+    }
+    size_t at = ranges_find(ranges, start);
+    memmove(&ranges->items[at + 1], &ranges->items[at], (ranges->count - at) * sizeof range);
+    ranges->items[at] = range;
+    ranges->count++;
+}
+
+size_t ranges_find(const struct ranges *ranges, uintptr_t address)
+{
+    size_t low = 0, high = ranges->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (ranges->items[middle].end > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+bool ranges_clip(const struct ranges *ranges, struct range *part)
+{
+    size_t at = ranges_find(ranges, part->start);
+    if (at == ranges->count)
+        return false;
+    const struct range *next = &ranges->items[at];
+    bool inside = next->start <= part->start;
+    part->end = size_min(part->end, inside ? next->end : next->start);
+    return inside;
+}
+
+void ranges_release(struct ranges *ranges)
+{
+    record_free(ranges->items, ranges->capacity * sizeof *ranges->items);
+    *ranges = (struct ranges){0};
+}

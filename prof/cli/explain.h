@@ -1,0 +1,13 @@
+/* The two forms of the answer of `tally explain`. */
+#pragma once
+
+#include "prof/report/explanation.h"
+
+struct explain_options {
+    size_t limit; /* of groups under each category */
+    bool classes; /* list every size class */
+};
+
+void explain_print_table(const struct profile *profile, const struct explanation *explanation,
+                         const struct explain_options *options);
+void explain_print_json(const struct profile *profile, const struct explanation *explanation);
