@@ -26,8 +26,10 @@
 /* Stamps wrap, so longer decay times are cut to this. */
 #define DECAY_MAX_MS ((int64_t)1 << 31)
 
-/* All thread caches together, beyond the allowance of each. */
-#define CACHE_BUDGET (128 * MIB)
+/* All thread caches together, beyond the allowance of each. With many cores, each needs room for
+ * the large buffers of a transaction or two, or they would meet at the page heap's lock. */
+#define CACHE_BUDGET_LEAST (128 * MIB)
+#define CACHE_BUDGET_PER_ARENA (8 * MIB)
 /* How far below `dirty_max` a free that hit it purges: far enough to be rare, not to be long. */
 #define CAP_SLACK (16 * MIB)
 
@@ -62,9 +64,10 @@ static size_t dirty_limit(void)
 static void share_limit(void)
 {
     size_t quarter = dirty_limit() / 4;
+    size_t budget = size_max(CACHE_BUDGET_LEAST, arena_count() * CACHE_BUDGET_PER_ARENA);
     spares_set_limit(quarter);
     caches_set_limits(size_min(options.tcache_max, size_max(quarter, SMALL_MAX)),
-                      recall_possible() ? size_min(quarter, CACHE_BUDGET) : 0);
+                      recall_possible() ? size_min(quarter, budget) : 0);
 }
 
 void decay_start(void)

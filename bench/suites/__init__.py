@@ -12,6 +12,7 @@ from bench.suites import micro
 from bench.suites import programs
 from bench.suites import samples
 from bench.suites import servers
+from bench.suites import sharing
 from bench.suites import soak
 from bench.suites import switching
 from bench.suites import top
@@ -19,6 +20,7 @@ from bench.suites import top
 SUITES = (
     micro.SUITE,
     instructions.SUITE,
+    sharing.SUITE,
     idle.SUITE,
     faults.SUITE,
     switching.SUITE,

@@ -56,6 +56,12 @@ class Suites(unittest.TestCase):
         for size in ("73760", "1048568"):
             self.assertGreater(found["samples-reused"][size]["tallymalloc"], 90)
 
+    def test_sharing(self):
+        found = tables("sharing", "--cases", "mariadb-256")["sharing"]["mariadb-256"]
+        self.assertLess(0, found["moves of the busiest line"])
+        self.assertLess(found["moves of the busiest line"], found["stores that move a line"])
+        self.assertLess(found["locks last used by another thread"], found["locks taken"])
+
     def test_latency(self):
         quiet = tables("latency", "--arms", "tallymalloc")["latency"]["quiet, tallymalloc"]
         self.assertEqual(list(quiet.values()), sorted(quiet.values()))
