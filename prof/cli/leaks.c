@@ -32,23 +32,6 @@ static const char *verdict(const struct leaks *leaks)
     return leaks->suspects.count ? "suspects" : "none";
 }
 
-/* Adds to the caveats why there is no verdict. */
-static void explain_no_verdict(struct profile *profile, const struct leaks *leaks)
-{
-    double interval_ms = (double)profile->timeline->interval_ms;
-    uint64_t missing = leaks->intervals_needed - leaks->intervals;
-    if (leaks->intervals < leaks->intervals_needed)
-        profile_caveat(profile,
-                       "Too few intervals for a verdict: it needs %ju and has %ju. At %s each, %ju "
-                       "more take %s; a lower history_interval_ms answers sooner.",
-                       (uintmax_t)leaks->intervals_needed, (uintmax_t)leaks->intervals,
-                       show_ms(interval_ms).text, (uintmax_t)missing,
-                       show_ms((double)missing * interval_ms).text);
-    else
-        profile_caveat(profile, "No verdict: profiling is off, so new blocks go unseen. To switch "
-                                "it on: tally set TARGET prof.active true");
-}
-
 static void json_hours(struct json *json, double hours)
 {
     json_number(json, "hours_to_limit", hours < 0 ? (double)NAN : hours);
@@ -177,7 +160,7 @@ static int answer(const struct arguments *arguments, struct profile *profile)
     struct leaks leaks;
     leaks_find(profile, &leaks);
     if (!leaks.has_verdict)
-        explain_no_verdict(profile, &leaks);
+        profile_caveat(profile, "%s", leaks_no_verdict(profile, &leaks));
     (flag_given(arguments, "json") ? print_json : print_text)(profile, &leaks);
     free(leaks.suspects.items);
 

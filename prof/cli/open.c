@@ -65,6 +65,25 @@ struct profile *open_profile(const struct arguments *arguments, const char *sour
     return NULL;
 }
 
+/* Otherwise the whole buffer pool would show as growth since any heap file. */
+static void hide_mappings(struct profile *profile)
+{
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        struct site *site = &profile->sites.items[i];
+        if (site->kind != SITE_MMAP || site->hidden)
+            continue;
+        site->hidden = true;
+        profile_caveat(profile, "The mappings are left out, since a heap file has none to compare "
+                                "with. A recording has: tally export SOURCE --format recording");
+    }
+}
+
+void make_comparable(struct profile *profile, struct profile *base)
+{
+    if (base->heap_only != profile->heap_only)
+        hide_mappings(base->heap_only ? profile : base);
+}
+
 bool check_totals(const struct profile *profile)
 {
     if (!profile->has_totals)

@@ -21,6 +21,9 @@
  * If it cannot, prints why and returns NULL. */
 struct profile *open_profile(const struct arguments *arguments, const char *source, unsigned wants);
 
+/* If only one of two profiles can tell of mappings, hides them and says so. */
+void make_comparable(struct profile *profile, struct profile *base);
+
 /* Whether the profile can answer --total. If not, prints why. */
 bool check_totals(const struct profile *profile);
 

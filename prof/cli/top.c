@@ -132,24 +132,11 @@ static bool read_options(const struct arguments *arguments, struct top *top)
     return conflict == NULL;
 }
 
-/* Otherwise the whole buffer pool would show as growth since any heap file. */
-static void hide_mappings(struct profile *profile)
-{
-    for (size_t i = 0; i < profile->sites.count; i++) {
-        struct site *site = &profile->sites.items[i];
-        if (site->kind != SITE_MMAP || site->hidden)
-            continue;
-        site->hidden = true;
-        profile_caveat(profile, "The mappings are left out, since a heap file has none to compare "
-                                "with. A recording has: tally export SOURCE --format recording");
-    }
-}
-
 static void answer(const struct arguments *arguments, struct top *top)
 {
     struct profile *base = top->options.base;
-    if (base != NULL && base->heap_only != top->profile->heap_only)
-        hide_mappings(base->heap_only ? top->profile : base);
+    if (base != NULL)
+        make_comparable(top->profile, base);
     rank_profile(top->profile, &top->options, &top->ranking);
     for (size_t i = 0; base != NULL && i < base->caveats.count; i++)
         profile_caveat(top->profile, "%s", base->caveats.items[i]);

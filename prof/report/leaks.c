@@ -5,6 +5,7 @@
 #include "prof/report/leaks.h"
 
 #include "prof/report/names.h"
+#include "prof/report/units.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -249,4 +250,21 @@ void leaks_find(struct profile *profile, struct leaks *leaks)
     }
     leaks->hours_to_limit = hours_to_limit(timeline, leaks->bytes_per_hour);
     leaks->has_verdict = leaks->suspects.count > 0 || !leaks->sampling_off;
+}
+
+const char *leaks_no_verdict(struct profile *profile, const struct leaks *leaks)
+{
+    if (leaks->has_verdict)
+        return NULL;
+    if (leaks->intervals >= leaks->intervals_needed)
+        return "No verdict: profiling is off, so new blocks go unseen. To switch it on: tally set "
+               "TARGET prof.active true";
+    double seconds = (double)profile->timeline->interval_ms / 1000;
+    uint64_t missing = leaks->intervals_needed - leaks->intervals;
+    return pool_format(&profile->pool,
+                       "Too few intervals for a verdict: it needs %ju and has %ju. At %s each, %ju "
+                       "more take %s; a lower history_interval_ms answers sooner.",
+                       (uintmax_t)leaks->intervals_needed, (uintmax_t)leaks->intervals,
+                       show_duration(seconds).text, (uintmax_t)missing,
+                       show_duration((double)missing * seconds).text);
 }

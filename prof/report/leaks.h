@@ -28,3 +28,6 @@ struct leaks {
 /* Judges the visible sites of a profile that has a timeline and names. Release the result with
  * free(leaks->suspects.items). */
 void leaks_find(struct profile *profile, struct leaks *leaks);
+
+/* Says why there is no verdict, in words that last as long as the profile. NULL if there is one. */
+const char *leaks_no_verdict(struct profile *profile, const struct leaks *leaks);

@@ -1,0 +1,64 @@
+/* `tally report`: all the answers, on one page. */
+#include "prof/cli/open.h"
+#include "prof/cli/output.h"
+#include "prof/report/page.h"
+#include "prof/report/source.h"
+
+#include <unistd.h>
+
+#define WANTS (SOURCE_SAMPLES | SOURCE_TIMELINE | SOURCE_AUDIT | SOURCE_TRACKING)
+
+static int write_report(const char *path, struct profile *profile, struct profile *base)
+{
+    struct output output;
+    struct failure failure;
+    if (!output_open(&output, path, &failure))
+        return report_failure(&failure);
+    if (base != NULL)
+        make_comparable(profile, base);
+    struct story story;
+    story_gather(&story, profile, base);
+    write_page(&story, output.stream);
+    story_release(&story);
+    return output_commit(&output, &failure) ? STATUS_OK : report_failure(&failure);
+}
+
+static int run_report(const struct arguments *arguments)
+{
+    const char *path = flag_value(arguments, "output"), *other = flag_value(arguments, "base");
+    if (path == NULL && isatty(STDOUT_FILENO))
+        return report_usage(arguments, "the report is a web page. Name a file with -o FILE.html.");
+    struct profile *base = other != NULL ? open_profile(arguments, other, 0) : NULL;
+    if (other != NULL && base == NULL)
+        return STATUS_FAILED;
+    struct profile *profile = open_profile(arguments, arguments->operands.items[0], WANTS);
+    int status = profile != NULL ? write_report(path, profile, base) : STATUS_FAILED;
+    profile_destroy(profile);
+    profile_destroy(base);
+    return status;
+}
+
+static const struct flag flags[] = {
+    {"output", 'o', "FILE", "write here and not to standard output"},
+    {"base", 0, "SOURCE", "show what changed since this profile"},
+    FILTER_FLAGS,
+    NAME_FLAGS,
+    {0},
+};
+
+const struct command report_command = {
+    .name = "report",
+    .usage = "SOURCE -o FILE.html [OPTIONS]",
+    .summary = "Write all of it as one web page",
+    .description = "Writes one HTML file that needs no network: the findings in words, where the\n"
+                   "RSS is, a timeline, a flame graph, leak suspects, and the sizes and ages of\n"
+                   "blocks. It holds names of functions, threads and files, but none of the\n"
+                   "program's data.\n",
+    .examples = "tally report mysqld -o mysqld.html\n"
+                "tally report mysqld.20250301-140509.4211.tally -o before-the-kill.html\n"
+                "tally report after.heap --base before.heap -o change.html\n",
+    .flags = flags,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run_report,
+};

@@ -1,0 +1,119 @@
+/* Fills in the frame of the report. All text from outside passes through write_text(). */
+#include "prof/report/page.h"
+
+#include "prof/report/escape.h"
+#include "prof/report/findings.h"
+#include "prof/report/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+static void write_text(FILE *out, const char *before, const char *text, const char *after)
+{
+    fputs(before, out);
+    escape_write(out, ESCAPE_XML, text);
+    fputs(after, out);
+}
+
+static void write_source(const struct story *story, FILE *out)
+{
+    const struct process *process = &story->profile->process;
+    if (process->live || *process->name == '\0' || process->pid == 0) {
+        write_text(out, "", story->profile->source, "");
+        return;
+    }
+    write_text(out, "", process->name, "");
+    fprintf(out, " (pid %d)", process->pid);
+}
+
+static void write_subtitle(const struct story *story, FILE *out)
+{
+    const struct profile *profile = story->profile;
+    time_t seconds = profile->taken_ms / 1000;
+    struct tm parts;
+    if (story->explanation->server != NULL)
+        write_text(out, "", story->explanation->server, ". ");
+    if (profile->taken_ms != 0 && localtime_r(&seconds, &parts) != NULL) {
+        fprintf(out, "As of %s", show_time(profile->taken_ms).text);
+        write_text(out, " ", parts.tm_zone, "");
+        if (profile->process.started_ms != 0)
+            fprintf(out, ", %s after its start",
+                    show_duration((double)(profile->taken_ms - profile->process.started_ms) / 1000)
+                        .text);
+        fputs(". ", out);
+    }
+    if (!profile->process.live && profile->statistics != NULL)
+        write_text(out, "From the recording ", profile->source, ".");
+}
+
+/* start.js makes the button work. */
+static void write_button(const struct finding *finding, FILE *out)
+{
+    fprintf(out,
+            " <button type=\"button\" class=\"link scripted\" data-section=\"%s\" "
+            "data-mapped=\"%d\" data-moments=\"",
+            finding->section, finding->mapped);
+    if (finding->at != NONE)
+        fprintf(out, "at=%u&amp;", finding->at);
+    if (finding->since != NONE)
+        fprintf(out, "since=%u", finding->since);
+    write_text(out, "\" data-owner=\"", finding->owner != NULL ? finding->owner : "", "\"");
+    write_text(out, " aria-label=\"Show: ", finding->headline, "\">Show</button>");
+}
+
+static void write_notes(const struct profile *profile, const char *before, FILE *out)
+{
+    for (size_t i = 0; profile != NULL && i < profile->caveats.count; i++)
+        write_text(out, before, profile->caveats.items[i], "</li>\n");
+}
+
+static void write_findings(const struct story *story, FILE *out)
+{
+    static const char *const classes[] = {
+        [TONE_WARNING] = "warning", [TONE_PLAIN] = "plain", [TONE_GOOD] = "good"};
+    struct findings findings;
+    findings_gather(&findings, story);
+    fputs("<ul class=\"columns\">\n", out);
+    for (size_t i = 0; i < findings.list.count; i++) {
+        const struct finding *finding = &findings.list.items[i];
+        fprintf(out, "<li class=\"%s\">", classes[finding->tone]);
+        write_text(out, "<strong>", finding->headline, "</strong> ");
+        write_text(out, "", finding->detail, "");
+        if (finding->section != NULL)
+            write_button(finding, out);
+        fputs("</li>\n", out);
+    }
+    fputs("</ul>\n<ul id=\"notes\">\n", out);
+    write_notes(story->profile, "<li>", out);
+    write_notes(story->base, "<li>Of the base: ", out);
+    fputs("</ul>", out);
+    free(findings.list.items);
+}
+
+void write_page(const struct story *story, FILE *out)
+{
+    static const struct {
+        const char *mark, *text;
+        void (*write)(const struct story *, FILE *);
+    } slots[] = {
+        {"{{source}}", .write = write_source},     {"{{subtitle}}", .write = write_subtitle},
+        {"{{findings}}", .write = write_findings}, {"{{data}}", .write = write_page_data},
+        {"{{style}}", .text = page_style},         {"{{script}}", .text = page_script},
+        {"{{version}}", .text = TALLY_VERSION},
+    };
+    for (const char *at = page_frame; *at != '\0';) {
+        size_t i = 0;
+        while (i < COUNT_OF(slots) && strncmp(at, slots[i].mark, strlen(slots[i].mark)) != 0)
+            i++;
+        if (i == COUNT_OF(slots)) {
+            putc(*at++, out);
+            continue;
+        }
+        if (slots[i].write != NULL)
+            slots[i].write(story, out);
+        else
+            fputs(slots[i].text, out);
+        at += strlen(slots[i].mark);
+    }
+}

@@ -1,0 +1,73 @@
+/* The live heap by the size and by the age of its blocks. The end may have single samples; any
+ * other moment has only each site's mean size and mean age. */
+
+const SAMPLE_FIELDS = 4;
+const AGE_TITLES = data.age_bounds.map(age => showDuration(age).replace(".0 ", " "));
+const SIZE_TITLES = data.size_bounds.map(showRoundSize);
+
+const binOf = (bounds, value) => bounds.filter(bound => value > bound).length;
+const hasSamples = () => state.at === END && data.samples.length > 0;
+
+/* Calls visit(site, sizeBin, ageBin, bytes) for all of the heap. */
+function visitBlocks(visit) {
+  if (hasSamples()) {
+    for (let at = 0; at < data.samples.length; at += SAMPLE_FIELDS) {
+      const [site, ...rest] = data.samples.slice(at, at + SAMPLE_FIELDS);
+      visit(sites[site], ...rest);
+    }
+    return;
+  }
+  const {bytes, count, birth} = shown.values;
+  for (const site of sites.filter(({mapped, index}) => !mapped && bytes[index])) {
+    const held = bytes[site.index];
+    visit(site, binOf(data.size_bounds, held / Math.max(count[site.index], 1)),
+      binOf(data.age_bounds, moments[state.at].time - birth[site.index]), held);
+  }
+}
+
+function createBins(titles) {
+  return [...titles.map(title => `up to ${title}`), `over ${titles.at(-1)}`]
+    .map(title => ({title, bytes: 0, matched: 0, owners: new Map()}));
+}
+
+function addToBin(bin, site, bytes) {
+  bin.bytes += bytes;
+  if (siteMatches(site)) bin.matched += bytes;
+  bin.owners.set(site.owner, (bin.owners.get(site.owner) ?? 0) + bytes);
+}
+
+function histogram(id, title, bins) {
+  const used = bins.slice(bins.findIndex(bin => bin.bytes), bins.findLastIndex(bin => bin.bytes) + 1);
+  const most = largest(used, bin => bin.bytes);
+  const chief = bin => data.names[[...bin.owners].sort((a, b) => b[1] - a[1])[0]?.[0]];
+  return html("div", {id}, table([
+    {title, class: "unbroken", cell: bin => bin.title},
+    {title: "", cell: bin =>
+      meter([[bin.matched, "band-3"], [bin.bytes - bin.matched, "band-1"]], most)},
+    numberColumn("Holds", bin => showSize(bin.bytes)),
+    {title: "Largest owner", class: "clipped",
+      cell: bin => html("code", {title: chief(bin)}, chief(bin))},
+  ], used));
+}
+
+function drawBlocks() {
+  const sizes = createBins(SIZE_TITLES), ages = createBins(AGE_TITLES);
+  visitBlocks((site, size, age, bytes) => {
+    addToBin(sizes[size], site, bytes);
+    addToBin(ages[age], site, bytes);
+  });
+  const knowsAges = hasSamples() || data.has_history;
+  if (!sizes.some(bin => bin.bytes)) return fill(byId("blocks-body"), "Nothing was sampled.");
+  fill(byId("blocks-body"),
+    html("div", {class: "columns"}, histogram("sizes", "Size", sizes),
+      knowsAges && histogram("ages", "Age", ages)),
+    help(hasSamples() ? "From the single sampled blocks."
+      : knowsAges ? "Single blocks are not kept for this moment, so each stack counts at its " +
+        "mean size and mean age."
+        : "This source has no ages and no single blocks, so each stack counts at its mean size.",
+    shown.matches && [" ", keyEntry("band-3", "stacks that match the search")]));
+}
+
+function startBlocks() {
+  views.push(drawBlocks);
+}

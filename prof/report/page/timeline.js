@@ -1,0 +1,200 @@
+/* The timeline: stacked bands, on which the reader chooses a moment or a range. */
+
+const PLOT = {left: 62, right: 12, top: 16, bottom: 22, tickWidth: 110};
+const DRAG_PIXELS = 4, PAGE_MOMENTS = 10;
+
+const timeline = {
+  first: 0, last: END, // the moments in view
+  bands: [], bandsFor: null, // and the stacking and state they were made for
+  hidden: new Set(),
+  marks: svg("g"),
+  x: null, timeAt: null, bottom: 0, // the scales of the last drawing
+};
+
+/* The RSS is drawn only over a whole stack: next to a part of one it would mislead. */
+const showsRss = () => state.mappings && !timeline.hidden.has("RSS");
+
+function outline(indexes, x, yOf) {
+  return indexes.map(index => `${x(moments[index].time).toFixed(1)},${yOf(index).toFixed(1)}`);
+}
+
+function stackBands(indexes) {
+  let floor = new Float64Array(moments.length);
+  return timeline.bands.filter(band => !timeline.hidden.has(band.colour)).map(band => {
+    const below = floor;
+    floor = below.map((bytes, index) => bytes + band.series[index]);
+    return {band, below, above: floor, top: largest(indexes, index => floor[index])};
+  });
+}
+
+function drawPlot() {
+  const {clientWidth: width, clientHeight: height} = byId("chart");
+  const from = moments[timeline.first], to = moments[timeline.last];
+  const indexes = [...moments.keys()].slice(timeline.first, timeline.last + 1);
+  const layers = stackBands(indexes), right = width - PLOT.right, bottom = height - PLOT.bottom;
+  const measured = showsRss() ? indexes.filter(index => moments[index].rss) : [];
+  const most = Math.max(largest(layers, layer => layer.top),
+    largest(measured, index => moments[index].rss));
+  const limit = measured.length && to.limit < 1.5 * most ? to.limit : 0;
+  const ticks = sizeTicks(Math.max(most, limit));
+  const pace = Math.max(to.time - from.time, 1) / Math.max(right - PLOT.left, 1);
+  const x = time => PLOT.left + (time - from.time) / pace;
+  const y = bytes => bottom - (bottom - PLOT.top) * bytes / ticks.at(-1);
+  const level = (bytes, kind) =>
+    svg("line", {class: kind, x1: PLOT.left, x2: right, y1: y(bytes), y2: y(bytes)});
+  const peakX = indexes.includes(data.peak) && x(moments[data.peak].time);
+  Object.assign(timeline, {x, bottom, timeAt: left => from.time + (left - PLOT.left) * pace});
+
+  fill(byId("chart"), svg("svg", {width, height, viewBox: `0 0 ${width} ${height}`,
+    "aria-hidden": true},
+  ticks.map(bytes => [level(bytes, "grid"),
+    svg("text", {x: PLOT.left - 6, y: y(bytes) + 4, "text-anchor": "end"}, showRoundSize(bytes))]),
+  timeTicks(from, to, Math.max(Math.floor(width / PLOT.tickWidth), 2)).map(({time, label}) => [
+    svg("line", {class: "grid", x1: x(time), x2: x(time), y1: bottom, y2: bottom + 5}),
+    svg("text", {x: Math.min(x(time), width - 3.5 * label.length), y: height - 4,
+      "text-anchor": "middle"}, label)]),
+  layers.map(({band, below, above}) => svg("polygon", {
+    "data-band": band.colour, style: {fill: paint(band.colour)},
+    points: [...outline(indexes, x, index => y(above[index])),
+      ...outline(indexes, x, index => y(below[index])).reverse()].join(" ")})),
+  svg("polyline", {class: "rss",
+    points: outline(measured, x, index => y(moments[index].rss)).join(" ")}),
+  limit > 0 && [level(limit, "limit"), svg("text", {x: PLOT.left + 4, y: y(limit) - 4}, "limit")],
+  peakX !== false && [svg("path", {class: "peak", d: `M${peakX - 4},4h8l-4,8z`}),
+    svg("text", {x: peakX - 8, y: 11, "text-anchor": "end"}, "peak")],
+  timeline.marks));
+}
+
+function drawMarks(at, since) {
+  const place = index => timeline.x(moments[clamp(index, timeline.first, timeline.last)].time);
+  const ranged = since !== null && since !== OTHER;
+  fill(timeline.marks,
+    ranged && svg("rect", {class: "range", x: Math.min(place(at), place(since)), y: PLOT.top,
+      width: Math.abs(place(at) - place(since)), height: timeline.bottom - PLOT.top}),
+    svg("line", {class: "cursor", x1: place(at), x2: place(at), y1: PLOT.top,
+      y2: timeline.bottom}));
+}
+
+function bandButton(key, colour, name, series) {
+  const click = () => {
+    if (!timeline.hidden.delete(key)) timeline.hidden.add(key);
+    drawPlot();
+    drawTimeline();
+  };
+  const compared = state.since !== null && state.since !== OTHER;
+  return html("button", {type: "button", title: name, "data-key": key, click,
+    "aria-pressed": !timeline.hidden.has(key)},
+  swatch(colour), html("span", {class: "label"}, name), html("span", {class: "value"},
+    key === "RSS" && !(series[state.at] && series[compared ? state.since : state.at]) ? "unknown"
+      : compared ? signed(series[state.at] - series[state.since]) : showSize(series[state.at])));
+}
+
+function drawTimeline() {
+  const wanted = `${byId("stack-by").selectedIndex} ${state.mappings}`;
+  const outside = state.at < timeline.first || state.at > timeline.last;
+  if (outside) Object.assign(timeline, {first: 0, last: END});
+  if (wanted !== timeline.bandsFor) {
+    timeline.bands = STACKINGS[byId("stack-by").selectedIndex].bands();
+    timeline.hidden.clear();
+  }
+  if (outside || wanted !== timeline.bandsFor) drawPlot();
+  timeline.bandsFor = wanted;
+  drawMarks(state.at, state.since);
+  refill(byId("bands"),
+    state.mappings && bandButton("RSS", "text", "RSS (the line)", moments.map(({rss}) => rss)),
+    timeline.bands.map(({colour, name, series}) =>
+      bandButton(colour, colour, name, series)).reverse());
+  byId("chart").setAttribute("aria-valuenow", state.at);
+  byId("chart").setAttribute("aria-valuetext", describeChoice());
+  byId("zoom-in").disabled = state.since === null || state.since === OTHER;
+  byId("zoom-out").disabled = timeline.first === 0 && timeline.last === END;
+}
+
+function zoomTimeline(one, other) {
+  if (one === null || one === OTHER) return;
+  Object.assign(timeline, {first: Math.min(one, other), last: Math.max(one, other)});
+  drawPlot();
+  drawTimeline();
+}
+
+function momentUnder(event) {
+  const time = timeline.timeAt(event.clientX - byId("chart").getBoundingClientRect().left);
+  return clamp(nearestMoment("time", time), timeline.first, timeline.last);
+}
+
+function tellMoment(event) {
+  const index = momentUnder(event), {rss, threads} = moments[index];
+  const band = timeline.bands.find(({colour}) => colour === event.target.dataset.band);
+  showTip(event, html("b", {}, describeMoment(index)),
+    rss > 0 && `RSS ${showSize(rss)}, ${showCount(threads)} threads`,
+    band && [swatch(band.colour), `${band.name}: ${showSize(band.series[index])}`]);
+}
+
+function followPointer(chart) {
+  let press = null;
+  const choiceFor = event => {
+    const here = momentUnder(event);
+    if (Math.abs(event.clientX - press.x) < DRAG_PIXELS && !event.shiftKey)
+      return {at: press.moment, since: usualState.since};
+    const anchor = event.shiftKey ? state.at : press.moment;
+    return {at: Math.max(anchor, here), since: Math.min(anchor, here)};
+  };
+  chart.addEventListener("pointerdown", event => {
+    if (event.button !== 0) return;
+    press = {x: event.clientX, moment: momentUnder(event)};
+    chart.setPointerCapture(event.pointerId);
+  });
+  chart.addEventListener("pointermove", event => {
+    tellMoment(event);
+    if (press) drawMarks(choiceFor(event).at, choiceFor(event).since);
+  });
+  chart.addEventListener("pointerup", event => press && choose(choiceFor(event)));
+  chart.addEventListener("lostpointercapture", () => {
+    press = null;
+    drawMarks(state.at, state.since);
+  });
+  chart.addEventListener("pointerleave", hideTip);
+}
+
+function followKeys(chart) {
+  const goTo = target => event => {
+    const to = clamp(target(), timeline.first, timeline.last);
+    const anchor = state.since === null || state.since === OTHER ? state.at : state.since;
+    choose({at: to, since: event.shiftKey ? anchor : usualState.since});
+  };
+  const step = count => goTo(() => state.at + count);
+  onKeys(chart, {
+    ArrowLeft: step(-1), ArrowRight: step(1), ArrowDown: step(-1), ArrowUp: step(1),
+    PageDown: step(-PAGE_MOMENTS), PageUp: step(PAGE_MOMENTS),
+    Home: goTo(() => 0), End: goTo(() => END), p: goTo(() => data.peak ?? state.at),
+    "+": () => zoomTimeline(state.since, state.at), "-": () => zoomTimeline(0, END),
+    Escape: () => choose({at: END, since: usualState.since}),
+  });
+}
+
+function startTimeline() {
+  byId("timeline").hidden = END === 0;
+  if (END === 0) return;
+  const chart = byId("chart");
+  const onClick = (id, action) => byId(id).addEventListener("click", () => {
+    action();
+    chart.focus();
+  });
+  chart.setAttribute("aria-valuemax", END);
+  fill(byId("stack-by"), STACKINGS.map(({title}) => html("option", {}, title)))
+    .addEventListener("change", drawTimeline);
+  byId("to-peak").hidden = data.peak === null;
+  onClick("to-peak", () => choose({at: data.peak, since: usualState.since}));
+  onClick("zoom-in", () => zoomTimeline(state.since, state.at));
+  onClick("zoom-out", () => zoomTimeline(0, END));
+  if (data.points_left_out)
+    fill(byId("thinned"), `${showCount(data.points_left_out)} points are left out; the highs ` +
+      "and lows stay.");
+  followPointer(chart);
+  followKeys(chart);
+  addEventListener("resize", () => {
+    drawPlot();
+    drawTimeline();
+  });
+  views.push(drawTimeline);
+}

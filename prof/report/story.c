@@ -1,0 +1,104 @@
+/* Gathers the analyses of a report, and thins a long history to what a chart can show. */
+#include "prof/report/story.h"
+
+#include <stdlib.h>
+
+/* A history of up to this many points is kept whole. Of a longer one, the last points stay, and the
+ * rest is cut into stretches, by time and by count, of which the highest and lowest points stay. */
+#define WHOLE_POINTS 2000
+#define RECENT_POINTS 200
+#define STRETCHES 400
+
+/* Start-up is over when memory first comes near the least that it holds once this share of the
+ * history has passed. */
+#define EARLY_SHARE 0.1
+#define NEAR_SHARE 0.98
+
+static double held(const struct timeline_point *point)
+{
+    const uint64_t *figures = point->head.figures;
+    return (double)figures[FIGURE_HEAP_SITES] + (double)figures[FIGURE_MAPPING_SITES];
+}
+
+static void keep(struct story *story, const struct timeline_point *point)
+{
+    const struct timeline *timeline = story->profile->timeline;
+    bool is_last = point == timeline_last(timeline);
+    if (timeline->has_peak && story->peak == NONE &&
+        (timeline->peak.head.time_ms < point->head.time_ms || is_last)) {
+        story->peak = (uint32_t)story->moments.count;
+        *ARRAY_PUSH(story->moments) = &timeline->peak;
+    }
+    *ARRAY_PUSH(story->moments) = point;
+}
+
+/* Keeps the extremes of the stretch that begins at `first`, and returns its end. */
+static const struct timeline_point *keep_stretch(struct story *story,
+                                                 const struct timeline_point *first,
+                                                 const struct timeline_point *recent)
+{
+    const struct timeline *timeline = story->profile->timeline;
+    uint64_t span_ms = recent->head.time_ms - timeline->points.items[0].head.time_ms;
+    const struct timeline_point *low = first, *high = first, *point = first + 1;
+    for (; point < recent && (size_t)(point - first) <= timeline->points.count / STRETCHES &&
+           point->head.time_ms - first->head.time_ms <= span_ms / STRETCHES;
+         point++) {
+        low = held(point) < held(low) ? point : low;
+        high = held(point) > held(high) ? point : high;
+    }
+    keep(story, low < high ? low : high);
+    if (low != high)
+        keep(story, low < high ? high : low);
+    return point;
+}
+
+static void choose_moments(struct story *story)
+{
+    const struct timeline *timeline = story->profile->timeline;
+    const struct timeline_point *point = timeline->points.items;
+    const struct timeline_point *end = point + timeline->points.count;
+    keep(story, point++);
+    while (timeline->points.count > WHOLE_POINTS && point < end - RECENT_POINTS)
+        point = keep_stretch(story, point, end - RECENT_POINTS);
+    while (point < end)
+        keep(story, point++);
+    story->points_left_out = timeline->points.count + timeline->has_peak - story->moments.count;
+}
+
+static uint32_t find_settled(const struct story *story)
+{
+    const struct timeline_point **moments = story->moments.items;
+    uint32_t last = (uint32_t)story->moments.count - 1, settled = 0;
+    double start_ms = (double)moments[0]->head.time_ms, least = held(moments[last]);
+    double early_ms = start_ms + EARLY_SHARE * ((double)moments[last]->head.time_ms - start_ms);
+    for (uint32_t i = 0; i < last; i++) {
+        if ((double)moments[i]->head.time_ms >= early_ms && held(moments[i]) < least)
+            least = held(moments[i]);
+    }
+    while (settled < last && held(moments[settled]) < NEAR_SHARE * least)
+        settled++;
+    return settled;
+}
+
+void story_gather(struct story *story, struct profile *profile, struct profile *base)
+{
+    *story = (struct story){.profile = profile, .base = base, .peak = NONE};
+    story->explanation = explain_profile(profile);
+    if (base != NULL) {
+        /* Only the base's sites are shown, so what is unknown of its RSS needs no remark. */
+        size_t caveats = base->caveats.count;
+        story->base_explanation = explain_profile(base);
+        base->caveats.count = caveats;
+    }
+    if (profile->timeline == NULL)
+        return;
+    leaks_find(profile, &story->leaks);
+    choose_moments(story);
+    story->settled = find_settled(story);
+}
+
+void story_release(struct story *story)
+{
+    free(story->moments.items);
+    free(story->leaks.suspects.items);
+}
