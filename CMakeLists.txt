@@ -58,8 +58,16 @@ add_custom_command(OUTPUT tallymalloc.o
   DEPENDS alloc_objects prof_objects ${TALLY_OBJECTS}
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(tallymalloc_static STATIC ${PROJECT_BINARY_DIR}/tallymalloc.o)
-set_target_properties(tallymalloc_static PROPERTIES OUTPUT_NAME tallymalloc LINKER_LANGUAGE C)
+set_target_properties(tallymalloc_static PROPERTIES OUTPUT_NAME tallymalloc EXPORT_NAME static
+                      LINKER_LANGUAGE C)
 target_link_libraries(tallymalloc_static INTERFACE ${TALLY_LIBC})
+if(TALLY_LIBUNWIND)
+  target_link_libraries(tallymalloc_static INTERFACE unwind)
+endif()
+
+# A program that links either library keeps it, even if it allocates only through other libraries.
+target_link_options(tallymalloc INTERFACE $<INSTALL_INTERFACE:LINKER:--no-as-needed>)
+target_link_options(tallymalloc_static INTERFACE LINKER:--undefined=mallctl)
 
 # The command.
 file(GLOB TALLY_REPORT_SOURCES CONFIGURE_DEPENDS prof/report/*.c prof/mysql/*.c)
@@ -71,29 +79,23 @@ add_custom_command(OUTPUT page_source.c DEPENDS ${TALLY_PAGE_FILES} VERBATIM COM
   ${CMAKE_COMMAND} -DOUTPUT=page_source.c -P ${PROJECT_SOURCE_DIR}/prof/report/page/embed.cmake)
 list(APPEND TALLY_REPORT_SOURCES ${PROJECT_BINARY_DIR}/page_source.c)
 list(APPEND TALLY_REPORT_SOURCES prof/format.c prof/limit.c)
-if(TALLY_REPORT_SOURCES)
-  add_library(report STATIC ${TALLY_REPORT_SOURCES})
-  target_compile_options(report PRIVATE -Wconversion)
-  target_link_libraries(report PUBLIC ${TALLY_LIBC})
-endif()
-if(TALLY_CLI_SOURCES)
-  add_executable(tally ${TALLY_CLI_SOURCES})
-  target_compile_options(tally PRIVATE -Wconversion)
-  target_link_libraries(tally PRIVATE report)
-endif()
+add_library(report STATIC ${TALLY_REPORT_SOURCES})
+target_compile_options(report PRIVATE -Wconversion)
+target_link_libraries(report PUBLIC ${TALLY_LIBC})
+add_executable(tally ${TALLY_CLI_SOURCES})
+target_compile_options(tally PRIVATE -Wconversion)
+target_link_libraries(tally PRIVATE report)
 
 # The SQL functions.
-if(TALLY_UDF_SOURCES)
-  add_library(tally_udf MODULE ${TALLY_UDF_SOURCES})
-  set_target_properties(tally_udf PROPERTIES PREFIX "")
-  target_compile_options(tally_udf PRIVATE -Wconversion -fvisibility=hidden)
-  target_link_libraries(tally_udf PRIVATE ${CMAKE_DL_LIBS})
-endif()
+add_library(tally_udf MODULE ${TALLY_UDF_SOURCES})
+set_target_properties(tally_udf PROPERTIES PREFIX "")
+target_compile_options(tally_udf PRIVATE -Wconversion -fvisibility=hidden)
+target_link_libraries(tally_udf PRIVATE ${CMAKE_DL_LIBS})
+
+add_subdirectory(prof/package)
 
 if(TALLY_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
-    add_subdirectory(bench)
-  endif()
+  add_subdirectory(bench)
 endif()

@@ -1,5 +1,8 @@
 # Each folder here tests one part of the product and lists its own tests.
 
+# A toolchain file sets these to run the tests on a libc that is not the machine's.
+add_link_options(${TALLY_TEST_LINK_OPTIONS})
+
 # A program for tests to run. -fno-builtin keeps the compiler from removing its allocations.
 function(tally_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
