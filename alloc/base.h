@@ -9,6 +9,9 @@
 #define HIDDEN __attribute__((visibility("hidden")))
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+/* A server takes samples with cold caches, so what each one needs is kept on a few pages. */
+#define SAMPLE_CODE __attribute__((section(".text.hot")))
+#define SAMPLE_DATA __attribute__((section(".data.hot")))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -189,10 +189,15 @@ static void make_due(enum trigger trigger)
     schedule_request(DUMP_GPERFTOOLS);
 }
 
-static void make_due_if_past(enum trigger trigger, uint64_t value)
+static bool is_past(enum trigger trigger, uint64_t value)
 {
     uint64_t interval = LOAD(intervals[trigger]);
-    if (interval && value >= LOAD(marks[trigger]) + interval)
+    return interval && value >= LOAD(marks[trigger]) + interval;
+}
+
+static void make_due_if_past(enum trigger trigger, uint64_t value)
+{
+    if (is_past(trigger, value))
         make_due(trigger);
 }
 
@@ -204,7 +209,8 @@ void gperftools_note_sample(int64_t bytes)
         make_due_if_past(BY_DEALLOCATION, ADD(freed, (uint64_t)-bytes));
         return;
     }
-    make_due_if_past(BY_USE, stacks_live_bytes());
+    if (is_past(BY_USE, stacks_live_bound()))
+        make_due_if_past(BY_USE, stacks_live_bytes());
     make_due_if_past(BY_ALLOCATION, ADD(allocated, (uint64_t)bytes));
 }
 

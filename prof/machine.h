@@ -4,6 +4,7 @@
 #include "alloc/base.h"
 
 #include <signal.h>
+#include <string.h>
 #include <ucontext.h>
 
 /* What it takes to find a function's caller. `link` is the register that holds the return address
@@ -11,6 +12,13 @@
 struct registers {
     uintptr_t pc, sp, fp, link;
 };
+
+INLINE uintptr_t word_at(uintptr_t address)
+{
+    uintptr_t word;
+    memcpy(&word, (const void *)address, sizeof word);
+    return word;
+}
 
 #if defined(__x86_64__)
 

@@ -61,6 +61,36 @@ INLINE size_t packed_distance(uint64_t word, unsigned shift, unsigned next_shift
     return (word >> shift & ((1U << (next_shift - shift)) - 1)) * sizeof(uintptr_t);
 }
 
+INLINE bool packed_is_outermost(uint64_t word)
+{
+    return packed_distance(word, PACKED_CFA_SHIFT, PACKED_RETURN_SHIFT) == 0;
+}
+
+struct packed_frame {
+    uintptr_t cfa, return_slot;
+    uintptr_t fp_slot; /* 0 if the frame pointer is untouched */
+};
+
+/* Applies a rule that is not the outermost. Returns whether the frame lies below `top`. */
+INLINE bool packed_locate(uint64_t word, const struct registers *now, uintptr_t top,
+                          struct packed_frame *frame)
+{
+    size_t to_return = packed_distance(word, PACKED_RETURN_SHIFT, PACKED_FP_SHIFT);
+    size_t to_fp = packed_distance(word, PACKED_FP_SHIFT, PACKED_KEY_SHIFT);
+    uintptr_t cfa = (word & PACKED_FROM_FP ? now->fp : now->sp) +
+                    packed_distance(word, PACKED_CFA_SHIFT, PACKED_RETURN_SHIFT);
+    *frame = (struct packed_frame){cfa, cfa - to_return, to_fp ? cfa - to_return - to_fp : 0};
+    return LIKELY(cfa <= top && cfa >= now->sp + to_return + to_fp);
+}
+
+/* Moves to the caller of a frame that was located. */
+INLINE void packed_leave(const struct packed_frame *frame, struct registers *now)
+{
+    now->pc = strip_signature(word_at(frame->return_slot));
+    now->fp = frame->fp_slot ? word_at(frame->fp_slot) : now->fp;
+    now->sp = frame->cfa;
+}
+
 /* The modules that one unwind has found loaded, which spares it a check for each frame. They have
  * frames on its stack, so they stay. All zeros is none. */
 struct checked_modules {

@@ -3,10 +3,10 @@
 
 #include "alloc/options.h"
 #include "alloc/os.h"
+#include "prof/exponential.h"
 #include "prof/samples.h"
 #include "prof/unwind.h"
 
-#include <math.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
@@ -43,11 +43,11 @@ _Static_assert(sizeof(struct thread_state) <= sizeof(struct observed_thread), "t
 
 /* Read on every sample. */
 static struct {
-    bool active, thread_active_init;
+    bool enabled, active, thread_active_init;
     uint8_t lg_sample;
     uint32_t forks;
     void (*listener)(int64_t bytes);
-} __attribute__((aligned(CACHE_LINE))) settings;
+} __attribute__((aligned(CACHE_LINE))) settings SAMPLE_DATA;
 
 static uint64_t seeds; /* the generator from which each thread takes its own seed */
 
@@ -82,16 +82,16 @@ static double mean_of(unsigned lg_sample)
 }
 
 /* The floor of an exponential variable is below s exactly when the variable is. */
-static int64_t draw_interval(struct thread_state *state)
+INLINE int64_t draw_interval(struct thread_state *state)
 {
     state->lg_drawn = LOAD(settings.lg_sample);
-    if (!options.prof)
+    if (!settings.enabled)
         return (int64_t)INTERVAL_MAX;
     if (state->lg_drawn == 0)
         return -1;
     state->random += RANDOM_STEP;
     double uniform = (double)(int64_t)((scramble(state->random) >> 11) + 1) * 0x1p-53;
-    double interval = -log(uniform) * mean_of(state->lg_drawn);
+    double interval = exponential_quantile(uniform) * mean_of(state->lg_drawn);
     return (int64_t)(interval < INTERVAL_MAX ? interval : INTERVAL_MAX);
 }
 
@@ -100,12 +100,13 @@ static double weight_of(size_t size, unsigned lg_sample)
     double ratio = (double)size / mean_of(lg_sample);
     if (lg_sample == 0 || size >= OBSERVE_ALWAYS || ratio >= CERTAIN_RATIO)
         return 1;
-    return ratio > 1 / WEIGHT_MAX ? -1 / expm1(-ratio) : WEIGHT_MAX;
+    return ratio > 1 / WEIGHT_MAX ? 1 / exponential_probability(ratio) : WEIGHT_MAX;
 }
 
 void sampler_start(void)
 {
     seeds = options.prof_seed ? scramble(options.prof_seed) : random_seed();
+    settings.enabled = options.prof;
     settings.active = options.prof && options.prof_active;
     settings.thread_active_init = options.prof_thread_active_init;
     settings.lg_sample = (uint8_t)options.lg_prof_sample;
@@ -126,7 +127,7 @@ int64_t sampler_thread_start(struct observed_thread *thread)
     return draw_interval(state);
 }
 
-bool sampler_offer(struct observed_thread *thread, size_t size, int64_t *interval)
+SAMPLE_CODE bool sampler_offer(struct observed_thread *thread, size_t size, int64_t *interval)
 {
     (void)size;
     struct thread_state *state = state_of(thread);
@@ -152,7 +153,7 @@ static void refresh_identity(struct thread_state *state, size_t size, uint64_t n
     OS_CALL(SYS_prctl, PR_GET_NAME, state->name);
 }
 
-void *sampler_sample(struct observed_thread *thread, void *block, size_t size, void *caller)
+SAMPLE_CODE void *sampler_sample(struct observed_thread *thread, void *block, size_t size, void *caller)
 {
     struct thread_state *state = state_of(thread);
     struct sample_facts facts = {
@@ -175,7 +176,7 @@ void *sampler_sample(struct observed_thread *thread, void *block, size_t size, v
     return sample;
 }
 
-void sampler_retire(void *tag)
+SAMPLE_CODE void sampler_retire(void *tag)
 {
     uint64_t bytes = samples_retire(tag);
     void (*listener)(int64_t) = LOAD(settings.listener);

@@ -4,144 +4,143 @@
 #include "prof/shard.h"
 #include "prof/watermark.h"
 
+/* The most records, vacant or not, that a walk passes while it holds the lock. */
+#define WALK_STEPS (4 * WALK_BATCH)
+
 /* What a sample adds to its stack. Nothing here is rounded in floating point, so the answer is the
  * same on any thread, whatever its rounding mode.
  *
  * A block of s bytes that was sampled with weight w has the variance estimate s^2 w (w - 1). */
-static struct sums sums_of(const struct sample_facts *facts)
+INLINE struct sums sums_of(const struct sample_facts *facts)
 {
     uint64_t weight = (uint64_t)(int64_t)(facts->weight * (double)WEIGHT_ONE);
     uint64_t bytes = (uint64_t)(((wide)facts->size * weight + WEIGHT_ONE / 2) >> WEIGHT_BITS);
     return (struct sums){bytes, weight, (wide)bytes * (bytes - facts->size)};
 }
 
-/* Returns whether this made a mark. */
-static bool change_live_bytes(struct shard *shard, uint64_t change)
-{
-    shard->live_bytes += change;
-    int64_t drift = watermark_drift(shard->live_bytes, &shard->published_bytes);
-    return drift && watermark_publish(drift);
-}
-
-/* Enters a sample whose stack is held for it. Returns whether this made a mark. */
-static bool enter(struct shard *shard, struct sample *sample)
+/* Enters a sample whose stack is held for it. Returns as watermark_change. */
+INLINE bool enter(struct shard *shard, struct sample *sample, const struct sums *sums)
 {
     struct stack *stack = sample->stack;
-    struct sums sums = sums_of(&sample->facts);
-    struct estimate estimate = sums_to_estimate(&sums);
-    stack_catch_up(stack);
+    struct estimate estimate = sums_to_estimate(sums);
+    uint64_t window = stack_catch_up(stack);
     stack->samples++;
-    stack->live.bytes += sums.bytes;
-    stack->live.weight += sums.weight;
-    stack->live.variance += sums.variance;
-    stack->births += (wide)sums.bytes * sample->facts.born_ms;
+    stack->live.bytes += sums->bytes;
+    stack->live.weight += sums->weight;
+    stack->live.variance += sums->variance;
+    stack->births += (wide)sums->bytes * sample->facts.born_ms;
     estimate_add(&stack->total, estimate);
-
-    sample->window_serial = (uint32_t)stack->window_serial;
-    stack->window_bytes += sums.bytes;
-    stack->window_weight += sums.weight;
-    stack->window_total_bytes += sums.bytes;
-    stack->window_total_count += estimate.count;
-
-    list_prepend(&shard->samples, &sample->link);
+    if (UNLIKELY(window)) {
+        stack->window_bytes += sums->bytes;
+        stack->window_weight += sums->weight;
+        stack->window_total_bytes += sums->bytes;
+        stack->window_total_count += estimate.count;
+    }
+    sample->window_serial = (uint32_t)window;
+    sample->counted = true;
     shard->sample_count++;
-    return change_live_bytes(shard, sums.bytes);
+    return watermark_change(shard, sums->bytes);
 }
 
 /* Undoes `enter`, but for the totals. Returns the sample's bytes. */
-static uint64_t withdraw(struct shard *shard, struct sample *sample)
+INLINE uint64_t withdraw(struct shard *shard, struct sample *sample)
 {
     struct stack *stack = sample->stack;
     struct sums sums = sums_of(&sample->facts);
-    stack_catch_up(stack);
+    uint64_t window = stack_catch_up(stack);
     stack->samples--;
     stack->live.bytes -= sums.bytes;
     stack->live.weight -= sums.weight;
     stack->live.variance -= sums.variance;
     stack->births -= (wide)sums.bytes * sample->facts.born_ms;
-    if (sample->window_serial == (uint32_t)stack->window_serial) {
+    if (UNLIKELY(window) && sample->window_serial == (uint32_t)window) {
         stack->window_bytes -= sums.bytes;
         stack->window_weight -= sums.weight;
     }
-
-    list_remove(&shard->samples, &sample->link);
+    sample->counted = false;
     shard->sample_count--;
-    sample->stack = NULL;
-    change_live_bytes(shard, -sums.bytes);
-    shard_release(shard, stack);
+    watermark_change(shard, -sums.bytes);
     return sums.bytes;
 }
 
-static struct sample *take_record(struct shard *shard)
+/* A record from the pool, first in the list and not counted, or NULL. */
+SAMPLE_CODE static NOINLINE struct sample *take_record(struct shard *shard)
 {
     shard->pool.size = sizeof(struct sample);
-    return pool_take(&shard->pool);
+    struct sample *record = pool_take(&shard->pool);
+    if (record) {
+        record->stack = NULL;
+        record->counted = false;
+        list_prepend(&shard->samples, &record->link);
+        shard->pooled_count++;
+    }
+    return record;
 }
 
-struct sample *samples_add(const struct sample_facts *facts, const uintptr_t *frames,
-                           unsigned depth)
+SAMPLE_CODE static NOINLINE void put_record(struct shard *shard, struct sample *record)
+{
+    list_remove(&shard->samples, &record->link);
+    pool_put(&shard->pool, record);
+    shard->pooled_count--;
+}
+
+SAMPLE_CODE struct sample *samples_add(const struct sample_facts *facts, const uintptr_t *frames,
+                                       unsigned depth)
 {
     uint64_t hash = stack_hash(STACK_HEAP, frames, depth);
+    struct sums sums = sums_of(facts);
     struct shard *shard = shard_of(hash);
-    bool marked = false;
+    struct sample *sample = NULL;
+    bool is_high = false;
     lock_acquire(&shard->lock);
-    struct sample *sample = take_record(shard);
-    struct stack *stack = sample ? shard_intern(shard, hash, STACK_HEAP, frames, depth) : NULL;
-    if (LIKELY(stack)) {
+    struct stack *stack = shard_intern(shard, hash, STACK_HEAP, frames, depth);
+    if (LIKELY(stack))
+        sample = stack->own_sample.stack ? take_record(shard) : &stack->own_sample;
+    if (LIKELY(sample)) {
         sample->stack = stack;
         sample->facts = *facts;
-        sample->shard = (uint32_t)(shard - shards);
-        marked = enter(shard, sample);
-    } else if (sample) {
-        pool_put(&shard->pool, sample);
-        sample = NULL;
+        sample->shard = (uint8_t)(shard - shards);
+        is_high = enter(shard, sample, &sums);
+    } else if (stack) {
+        shard_release(shard, stack);
     }
     lock_release(&shard->lock);
-    if (marked)
-        watermark_notify();
+    if (UNLIKELY(is_high))
+        watermark_settle();
     return sample;
 }
 
-uint64_t samples_retire(struct sample *sample)
+SAMPLE_CODE uint64_t samples_retire(struct sample *sample)
 {
     struct shard *shard = &shards[sample->shard];
+    struct stack *stack = sample->stack;
     lock_acquire(&shard->lock);
-    uint64_t bytes = sample->stack ? withdraw(shard, sample) : 0;
-    pool_put(&shard->pool, sample);
+    uint64_t bytes = LIKELY(sample->counted) ? withdraw(shard, sample) : 0;
+    if (sample == &stack->own_sample)
+        sample->stack = NULL;
+    else
+        put_record(shard, sample);
+    shard_release(shard, stack);
     lock_release(&shard->lock);
     return bytes;
 }
 
 /* A cursor is a record in a shard's list that keeps a walk's place while the lock is free. It is
- * not on the walker's stack, because a forked child keeps the list and loses the walker. */
-static struct sample *cursor_open(struct shard *shard)
-{
-    struct sample *cursor = take_record(shard);
-    if (cursor) {
-        cursor->stack = NULL;
-        list_prepend(&shard->samples, &cursor->link);
-    }
-    return cursor;
-}
-
-static void cursor_close(struct shard *shard, struct sample *cursor)
-{
-    list_remove(&shard->samples, &cursor->link);
-    pool_put(&shard->pool, cursor);
-}
-
-/* Moves past at most WALK_BATCH samples, and stores them. Returns how many. */
+ * not on the walker's stack, because a forked child keeps the list and loses the walker.
+ *
+ * Moves one that is not last past at most WALK_BATCH samples, and stores them. Returns how many. */
 static size_t cursor_advance(struct shard *shard, struct sample *cursor, struct sample **batch)
 {
     size_t count = 0;
-    for (struct link *link = cursor->link.next; link && count < WALK_BATCH; link = link->next) {
-        batch[count] = LIST_ITEM(link, struct sample, link);
-        count += batch[count]->stack != NULL;
+    struct link *last = cursor->link.next;
+    for (unsigned steps = 1;; steps++, last = last->next) {
+        batch[count] = LIST_ITEM(last, struct sample, link);
+        count += batch[count]->counted;
+        if (!last->next || count == WALK_BATCH || steps == WALK_STEPS)
+            break;
     }
-    if (count) {
-        list_remove(&shard->samples, &cursor->link);
-        list_insert(&shard->samples, &batch[count - 1]->link, &cursor->link);
-    }
+    list_remove(&shard->samples, &cursor->link);
+    list_insert(&shard->samples, last, &cursor->link);
     return count;
 }
 
@@ -153,13 +152,13 @@ static bool for_each_batch(batch_handler *handle, void *context)
     bool going = true;
     for (struct shard *shard = shards; going && shard < shards + SHARD_COUNT; shard++) {
         lock_acquire(&shard->lock);
-        struct sample *cursor = shard->sample_count ? cursor_open(shard) : NULL;
+        struct sample *cursor = shard->sample_count ? take_record(shard) : NULL;
         going = cursor || !shard->sample_count;
         if (cursor) {
             struct sample *batch[WALK_BATCH];
-            for (size_t count; going && (count = cursor_advance(shard, cursor, batch));)
-                going = handle(shard, batch, count, context);
-            cursor_close(shard, cursor);
+            while (going && cursor->link.next)
+                going = handle(shard, batch, cursor_advance(shard, cursor, batch), context);
+            put_record(shard, cursor);
         }
         lock_release(&shard->lock);
     }
@@ -220,7 +219,7 @@ bool shard_check_samples(struct shard *shard)
     uint64_t samples = 0, counted = 0;
     for (struct link *link = shard->samples.first; link; link = link->next) {
         const struct sample *sample = LIST_ITEM(link, struct sample, link);
-        if (!sample->stack)
+        if (!sample->counted)
             continue;
         struct sums sums = sums_of(&sample->facts);
         rest = (struct sums){rest.bytes + sums.bytes, rest.weight + sums.weight,

@@ -2,8 +2,12 @@
  *
  *     shard --table--> stack -> stack        by hash
  *           --stacks-> stack -> stack        newest first, so a walk ends however many are added
- *           --idle---> stack -> stack        those that nobody holds, longest idle first
+ *           --queue--> stack -> stack        for eviction: all that nobody holds, and some others
  *           --samples> sample -> sample      newest first; each holds its stack
+ *
+ * Most samples die young, and one that comes and goes changes no list: each stack has the record
+ * for one sample in it, which stays listed while it is vacant, and a stack stays in the queue when
+ * it is held again.
  *
  * Live figures are integers, and a sample takes back exactly what it added. The shard's lock guards
  * all that is not constant, and every function here expects it to be held unless it says otherwise.
@@ -14,6 +18,7 @@
 #include "alloc/records.h"
 #include "prof/samples.h"
 
+#include <string.h>
 #include <time.h>
 
 /* Enough that two threads rarely meet; each shard in use costs a few pages. */
@@ -36,32 +41,39 @@ struct sums {
     wide variance;
 };
 
+struct sample {
+    struct link link;
+    struct stack *stack; /* NULL in a walk's cursor, and in a stack's own record while vacant */
+    struct sample_facts facts;
+    uint32_t window_serial; /* its low bits */
+    uint8_t shard;
+    bool counted; /* in its stack's figures, until it is retired or forgotten */
+};
+
+/* First comes what a sample seldom touches, then what it writes, then what it only reads. */
 struct stack {
-    struct stack *next_in_bucket;
-    uint64_t hash;
-    struct link link, idle_link;
+    struct link link, queue_link;
+    struct estimate peak;
+    /* These are good for this window, and a later one is empty. Window 0 needs none of them. */
+    uint64_t window_serial;
+    uint64_t window_bytes, window_weight, window_total_bytes;
+    double window_total_count;
+
+    struct sample own_sample;
     uint64_t holds; /* samples and other holders; the stack is idle exactly when this is 0 */
-    uint64_t samples;
     struct sums live;
     wide births; /* the sum of bytes times birth */
     struct estimate total;
+    uint64_t samples;
     uint64_t peak_serial; /* `peak` is good for this mark; for a later one, `live` is */
-    struct estimate peak;
-    uint64_t window_serial; /* `window` is good for this window; a later one is empty */
-    uint64_t window_bytes, window_weight, window_total_bytes;
-    double window_total_count;
-    uint64_t id;
-    uint32_t visitors; /* walks that are looking at it */
+    uint32_t visitors;    /* walks that are looking at it */
+    bool queued;
+    bool reused; /* it was held again since it took its place in the queue */
+
+    struct stack *next_in_bucket;
+    uint64_t hash, id;
     uint16_t kind, depth;
     uintptr_t frames[];
-};
-
-struct sample {
-    struct link link;
-    struct stack *stack; /* NULL in a walk's cursor, and once forgotten and unlinked */
-    struct sample_facts facts;
-    uint32_t window_serial; /* its low bits */
-    uint32_t shard;
 };
 
 /* A chained hash table that doubles a few buckets at a time. */
@@ -72,23 +84,42 @@ struct stack_table {
 };
 
 struct shard {
+    /* This cache line is all that most samples need. */
     struct lock lock;
-    uint32_t walks; /* of stacks, in progress here */
-    struct list samples;
-    struct pool pool;
+    bool may_lag;                         /* see watermark.h */
+    uint64_t live_bytes, published_bytes; /* of the heap; the first is also read with no lock */
     uint64_t sample_count;
-    uint64_t live_bytes, published_bytes; /* of the heap; see watermark.h */
+    struct stack *latest; /* the last that was interned, or NULL */
+    uint64_t latest_hash;
+    struct list samples;
+
     struct stack_table table;
-    struct list stacks, idle;
-    uint64_t stack_count, idle_count, frame_count, added;
+    struct pool pool; /* for samples whose stack's own record is taken */
+    uint64_t pooled_count;
+    struct list stacks, queue;
+    uint64_t stack_count, queue_count, frame_count, added;
+    uint32_t walks;                             /* of stacks, in progress here */
     struct stack *remainders[STACK_KIND_COUNT]; /* there before any stack of their kind */
 } __attribute__((aligned(CACHE_LINE)));
 
 extern HIDDEN struct shard shards[SHARD_COUNT];
-extern HIDDEN uint64_t shards_window_serial;
+
+/* Counts of marks and of windows. Read on every sample, with no lock, and seldom written. */
+extern HIDDEN struct serials {
+    _Alignas(CACHE_LINE) uint64_t mark;
+    uint64_t window;
+} serials;
 
 /* These two need no lock. */
-uint64_t stack_hash(enum stack_kind kind, const uintptr_t *frames, unsigned depth);
+INLINE uint64_t stack_hash(enum stack_kind kind, const uintptr_t *frames, unsigned depth)
+{
+    /* The multiplications do not depend on each other, so they overlap. */
+    uint64_t hash = kind;
+    for (unsigned i = 0; i < depth; i++)
+        hash = (hash << 23 | hash >> 41) + frames[i] * HASH_MULTIPLIER;
+    hash = (hash ^ hash >> 32) * HASH_MULTIPLIER;
+    return hash ^ hash >> 32;
+}
 
 INLINE struct shard *shard_of(uint64_t hash)
 {
@@ -105,13 +136,48 @@ INLINE void shard_yield(struct shard *shard)
         OS_CALL(SYS_nanosleep, &((struct timespec){.tv_nsec = YIELD_NS}), NULL);
 }
 
-/* As stacks_intern and stack_release. */
-struct stack *shard_intern(struct shard *shard, uint64_t hash, enum stack_kind kind,
-                           const uintptr_t *frames, unsigned depth);
-void shard_release(struct shard *shard, struct stack *stack);
+INLINE bool stack_equals(const struct stack *stack, enum stack_kind kind, const uintptr_t *frames,
+                         unsigned depth)
+{
+    return stack->depth == depth && stack->kind == kind &&
+           memcmp(stack->frames, frames, depth * sizeof *frames) == 0;
+}
 
-/* Brings a stack up to the latest mark and window. Comes before each change to its figures. */
-void stack_catch_up(struct stack *stack);
+/* The slow halves of the three functions that follow. */
+struct stack *shard_find_or_add(struct shard *shard, uint64_t hash, enum stack_kind kind,
+                                const uintptr_t *frames, unsigned depth);
+void shard_enqueue(struct shard *shard, struct stack *stack);
+void stack_save_figures(struct stack *stack);
+
+/* As stacks_intern and stack_release. */
+INLINE struct stack *shard_intern(struct shard *shard, uint64_t hash, enum stack_kind kind,
+                                  const uintptr_t *frames, unsigned depth)
+{
+    struct stack *stack = shard->latest;
+    if (shard->latest_hash != hash || !stack || !stack_equals(stack, kind, frames, depth))
+        stack = shard_find_or_add(shard, hash, kind, frames, depth);
+    if (LIKELY(stack)) {
+        stack->holds++;
+        stack->reused = stack->queued;
+    }
+    return stack;
+}
+
+INLINE void shard_release(struct shard *shard, struct stack *stack)
+{
+    if (--stack->holds == 0 && UNLIKELY(!stack->queued))
+        shard_enqueue(shard, stack);
+}
+
+/* Brings a stack up to the latest mark and window. Comes before each change to its figures. Returns
+ * the window that it is in. */
+INLINE uint64_t stack_catch_up(struct stack *stack)
+{
+    if (LIKELY(stack->peak_serial == LOAD(serials.mark) && !LOAD(serials.window)))
+        return 0;
+    stack_save_figures(stack);
+    return stack->window_serial;
+}
 
 /* Makes each heap stack's total what it holds now. The caller holds no lock. */
 void stacks_restart_totals(void);
@@ -121,7 +187,7 @@ bool shard_check_samples(struct shard *shard);
 
 INLINE double weight_to_count(uint64_t weight)
 {
-    return (double)weight / (double)WEIGHT_ONE;
+    return (double)weight * (1 / (double)WEIGHT_ONE);
 }
 
 INLINE double wide_to_double(wide value)

@@ -14,19 +14,20 @@
 
 /* glibc puts a thread's descriptor and thread-local data at the top of its stack, even one that
  * the program supplied, and the descriptor holds this pair. Its place there is private, so we find
- * it by its value, and check the value at each use. */
+ * it by its value, and check the value in each thread. */
 struct stack_block {
     uintptr_t start;
     size_t size;
 };
 
-/* Only its address matters, which is the same distance from the descriptor in every thread. */
-static __thread char anchor;
+/* The thread's own stack, once it has been found. It starts afresh when glibc reuses the block, and
+ * its address is the same distance from the descriptor in every thread. */
+static __thread struct stack_block own;
 
 static _Alignas(CACHE_LINE) struct {
-    uintptr_t block_offset;       /* from `anchor`, or 0 until it is found */
+    uintptr_t block_offset;       /* from `own`, or 0 until it is found */
     uintptr_t main_low, main_top; /* the part of the main stack that is known to be readable */
-} known;
+} known SAMPLE_DATA;
 
 static bool block_contains(const struct stack_block *block, uintptr_t address)
 {
@@ -35,11 +36,15 @@ static bool block_contains(const struct stack_block *block, uintptr_t address)
 
 static uintptr_t thread_top(uintptr_t sp)
 {
-    uintptr_t top = (uintptr_t)&anchor;
+    uintptr_t top = (uintptr_t)&own;
     uintptr_t offset = LOAD(known.block_offset);
     const struct stack_block *block = (const struct stack_block *)(top + offset);
-    return offset != 0 && sp < top && block_contains(block, sp) && block_contains(block, top) ? top
-                                                                                              : 0;
+    if (offset == 0 || sp >= top || !block_contains(block, sp) || !block_contains(block, top))
+        return 0;
+    own.start = block->start;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST); /* a handler may unwind between the two */
+    own.size = top - block->start;
+    return top;
 }
 
 static void find_block(uintptr_t sp)
@@ -50,7 +55,7 @@ static void find_block(uintptr_t sp)
         const struct stack_block *block = (const struct stack_block *)at;
         if (block->size < block->start && block_contains(block, sp) && block_contains(block, end) &&
             block->start + block->size - end < DESCRIPTOR_DEPTH_MAX) {
-            STORE(known.block_offset, at - (uintptr_t)&anchor);
+            STORE(known.block_offset, at - (uintptr_t)&own);
             return;
         }
     }
@@ -78,11 +83,12 @@ static NOINLINE uintptr_t discover(uintptr_t sp)
     return top ? top : extend_main(sp);
 }
 
-uintptr_t stack_top(uintptr_t sp)
+SAMPLE_CODE uintptr_t stack_top(uintptr_t sp)
 {
+    if (LIKELY(block_contains(&own, sp)))
+        return (uintptr_t)&own;
     uintptr_t low = LOAD_ACQUIRE(known.main_low);
     if (low != 0 && sp >= low && sp < LOAD(known.main_top))
         return LOAD(known.main_top);
-    uintptr_t top = thread_top(sp);
-    return LIKELY(top) ? top : discover(sp);
+    return discover(sp);
 }

@@ -3,7 +3,6 @@
 
 #include "alloc/options.h"
 #include "prof/shard.h"
-#include "prof/watermark.h"
 
 #include <string.h>
 
@@ -15,24 +14,14 @@
  * most. */
 #define NOTABLE_SHIFT 12
 /* Candidates that one release looks at: more than it adds, so that a backlog drains. */
-#define EVICTION_TRIES 4
+#define EVICTION_TRIES 8
 
 #define TABLE_FIRST_SIZE 32
 /* Old buckets emptied with each new stack: a doubling ends long before the next is due. */
 #define TABLE_MOVES 2
 
 struct shard shards[SHARD_COUNT];
-uint64_t shards_window_serial;
-
-uint64_t stack_hash(enum stack_kind kind, const uintptr_t *frames, unsigned depth)
-{
-    /* The multiplications do not depend on each other, so they overlap. */
-    uint64_t hash = kind;
-    for (unsigned i = 0; i < depth; i++)
-        hash = (hash << 23 | hash >> 41) + frames[i] * HASH_MULTIPLIER;
-    hash = (hash ^ hash >> 32) * HASH_MULTIPLIER;
-    return hash ^ hash >> 32;
-}
+struct serials serials SAMPLE_DATA;
 
 static size_t stack_size(size_t depth)
 {
@@ -71,8 +60,7 @@ static struct stack *table_find(const struct stack_table *table, uint64_t hash,
                                 enum stack_kind kind, const uintptr_t *frames, unsigned depth)
 {
     struct stack *stack = table->size ? *table_bucket(table, hash) : NULL;
-    while (stack && (stack->hash != hash || stack->depth != depth || stack->kind != kind ||
-                     memcmp(stack->frames, frames, depth * sizeof *frames) != 0))
+    while (stack && (stack->hash != hash || !stack_equals(stack, kind, frames, depth)))
         stack = stack->next_in_bucket;
     return stack;
 }
@@ -106,55 +94,47 @@ static bool table_prepare(struct stack_table *table, uint64_t count)
     return table->size != 0;
 }
 
-static struct stack *shard_add(struct shard *shard, uint64_t hash, enum stack_kind kind,
+static NOINLINE struct stack *shard_add(struct shard *shard, uint64_t hash, enum stack_kind kind,
                                const uintptr_t *frames, unsigned depth)
 {
-    if (!shard->remainders[kind])
-        shard->remainders[kind] = record_alloc(stack_size(0));
+    if (!shard->remainders[kind] && (shard->remainders[kind] = record_alloc(stack_size(0))))
+        shard->remainders[kind]->kind = (uint16_t)kind;
     if (!shard->remainders[kind] || !table_prepare(&shard->table, shard->stack_count))
         return NULL;
     struct stack *stack = record_alloc(stack_size(depth));
     if (!stack)
         return NULL;
     stack->hash = hash;
-    stack->holds = 1;
     stack->id = ++shard->added << SHARD_BITS | (uint64_t)(shard - shards);
     stack->kind = (uint16_t)kind;
     stack->depth = (uint16_t)depth;
     memcpy(stack->frames, frames, depth * sizeof *frames);
     table_insert(&shard->table, stack);
     list_prepend(&shard->stacks, &stack->link);
+    list_prepend(&shard->samples, &stack->own_sample.link);
     shard->stack_count++;
     shard->frame_count += depth;
     return stack;
 }
 
-static void shard_hold(struct shard *shard, struct stack *stack)
-{
-    if (stack->holds++ == 0) {
-        list_remove(&shard->idle, &stack->idle_link);
-        shard->idle_count--;
-    }
-}
-
-struct stack *shard_intern(struct shard *shard, uint64_t hash, enum stack_kind kind,
-                           const uintptr_t *frames, unsigned depth)
+SAMPLE_CODE struct stack *shard_find_or_add(struct shard *shard, uint64_t hash,
+                                            enum stack_kind kind, const uintptr_t *frames,
+                                            unsigned depth)
 {
     struct stack *stack = table_find(&shard->table, hash, kind, frames, depth);
-    if (!stack)
-        return shard_add(shard, hash, kind, frames, depth);
-    shard_hold(shard, stack);
-    return stack;
+    shard->latest = stack ? stack : shard_add(shard, hash, kind, frames, depth);
+    shard->latest_hash = hash;
+    return shard->latest;
 }
 
-void stack_catch_up(struct stack *stack)
+SAMPLE_CODE void stack_save_figures(struct stack *stack)
 {
-    uint64_t mark = LOAD(watermark_serial);
+    uint64_t mark = LOAD(serials.mark);
     if (stack->peak_serial != mark) {
         stack->peak_serial = mark;
         stack->peak = sums_to_estimate(&stack->live);
     }
-    uint64_t window = LOAD(shards_window_serial);
+    uint64_t window = LOAD(serials.window);
     if (UNLIKELY(stack->window_serial != window)) {
         stack->window_serial = window;
         stack->window_bytes = stack->window_weight = stack->window_total_bytes = 0;
@@ -175,7 +155,8 @@ static void evict(struct shard *shard, struct stack *stack)
 
     table_remove(&shard->table, stack);
     list_remove(&shard->stacks, &stack->link);
-    shard->idle_count--;
+    list_remove(&shard->samples, &stack->own_sample.link);
+    shard->latest = shard->latest == stack ? NULL : shard->latest;
     shard->stack_count--;
     shard->frame_count -= stack->depth;
     record_free(stack, stack_size(stack->depth));
@@ -189,26 +170,38 @@ static uint64_t idle_limit(const struct shard *shard)
     return shard->walks ? 2 * limit : limit;
 }
 
-static NOINLINE void evict_some(struct shard *shard)
+static void append_to_queue(struct shard *shard, struct stack *stack)
+{
+    list_append(&shard->queue, &stack->queue_link);
+    shard->queue_count++;
+    stack->queued = true;
+    stack->reused = false;
+}
+
+/* A stack that is held leaves the queue, and one that was used again goes round once more. */
+static void evict_some(struct shard *shard)
 {
     uint64_t notable = stacks_peak().bytes >> NOTABLE_SHIFT;
-    for (unsigned i = 0; i < EVICTION_TRIES && shard->idle_count > idle_limit(shard); i++) {
-        struct stack *stack = LIST_ITEM(shard->idle.first, struct stack, idle_link);
-        list_remove(&shard->idle, &stack->idle_link);
+    for (unsigned i = 0; i < EVICTION_TRIES && shard->queue_count > idle_limit(shard); i++) {
+        struct stack *stack = LIST_ITEM(shard->queue.first, struct stack, queue_link);
+        list_remove(&shard->queue, &stack->queue_link);
+        shard->queue_count--;
+        stack->queued = false;
+        if (stack->holds)
+            continue;
         stack_catch_up(stack);
-        if (stack->visitors || (stack->kind == STACK_HEAP && stack->peak.bytes > notable))
-            list_append(&shard->idle, &stack->idle_link);
+        if (stack->reused || stack->visitors ||
+            (stack->kind == STACK_HEAP && stack->peak.bytes > notable))
+            append_to_queue(shard, stack);
         else
             evict(shard, stack);
     }
 }
 
-void shard_release(struct shard *shard, struct stack *stack)
+void shard_enqueue(struct shard *shard, struct stack *stack)
 {
-    if (--stack->holds)
-        return;
-    list_append(&shard->idle, &stack->idle_link);
-    if (++shard->idle_count > IDLE_LIMIT)
+    append_to_queue(shard, stack);
+    if (shard->queue_count > IDLE_LIMIT)
         evict_some(shard);
 }
 
@@ -226,7 +219,7 @@ void stack_hold(struct stack *stack)
 {
     struct shard *shard = shard_of(stack->hash);
     lock_acquire(&shard->lock);
-    shard_hold(shard, stack);
+    stack->holds++;
     lock_release(&shard->lock);
 }
 
@@ -257,7 +250,18 @@ void stack_adjust(struct stack *stack, int64_t bytes, int64_t count)
 
 void stacks_open_window(void)
 {
-    ADD(shards_window_serial, 1);
+    ADD(serials.window, 1);
+}
+
+static struct window window_of(const struct stack *stack)
+{
+    if (stack->window_serial)
+        return (struct window){stack->window_bytes, stack->window_total_bytes,
+                               weight_to_count(stack->window_weight), stack->window_total_count};
+    if (stack->kind != STACK_HEAP)
+        return (struct window){0};
+    return (struct window){stack->live.bytes, stack->total.bytes,
+                           weight_to_count(stack->live.weight), stack->total.count};
 }
 
 static struct stack_view view_of(struct stack *stack)
@@ -271,8 +275,7 @@ static struct stack_view view_of(struct stack *stack)
         .peak = stack->peak,
         .samples = stack->samples,
         .born_ms = stack->live.bytes ? (uint64_t)(stack->births / stack->live.bytes) : 0,
-        .window = {stack->window_bytes, stack->window_total_bytes,
-                   weight_to_count(stack->window_weight), stack->window_total_count},
+        .window = window_of(stack),
     };
 }
 
@@ -369,33 +372,34 @@ struct stacks_usage stacks_usage(void)
         usage.stacks += shard->stack_count;
         usage.samples += shard->sample_count;
         usage.evicted += shard->added - shard->stack_count;
-        usage.bytes += shard->frame_count * sizeof(uintptr_t) + buckets_size(shard->table.size);
+        usage.bytes += shard->frame_count * sizeof(uintptr_t) + buckets_size(shard->table.size) +
+                       shard->pooled_count * sizeof(struct sample);
         lock_release(&shard->lock);
     }
-    usage.bytes += usage.stacks * stack_size(0) + usage.samples * sizeof(struct sample);
+    usage.bytes += usage.stacks * stack_size(0);
     return usage;
 }
 
 static bool check_stacks(struct shard *shard)
 {
-    uint64_t count = 0, idle = 0, frames = 0, listed_idle = 0;
+    uint64_t count = 0, queued = 0, frames = 0, listed = 0;
     for (struct link *link = shard->stacks.first; link; link = link->next) {
         struct stack *stack = LIST_ITEM(link, struct stack, link);
         bool empty = !stack->live.bytes && !stack->live.weight && !stack->live.variance;
         if (shard_of(stack->hash) != shard || stack->holds < stack->samples ||
-            (!stack->holds && !empty) ||
+            (!stack->holds && !(empty && stack->queued)) ||
             table_find(&shard->table, stack->hash, stack->kind, stack->frames, stack->depth) !=
                 stack)
             return false;
         count++;
-        idle += !stack->holds;
+        queued += stack->queued;
         frames += stack->depth;
     }
-    for (struct link *link = shard->idle.first; link; link = link->next, listed_idle++)
-        if (LIST_ITEM(link, struct stack, idle_link)->holds)
+    for (struct link *link = shard->queue.first; link; link = link->next, listed++)
+        if (!LIST_ITEM(link, struct stack, queue_link)->queued)
             return false;
     return count == shard->stack_count && frames == shard->frame_count &&
-           idle == shard->idle_count && idle == listed_idle;
+           queued == shard->queue_count && queued == listed;
 }
 
 bool stacks_check(void)

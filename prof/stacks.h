@@ -102,8 +102,10 @@ struct heap_peak stacks_peak(void);
  * not wait. There is one such hook, set at start-up. */
 void stacks_on_peak(void (*notify)(void));
 
-/* The sum of `live.bytes` over the heap's stacks, to within 0.4%. One load. */
+/* The sum of `live.bytes` over the heap's stacks. Takes no lock. */
 uint64_t stacks_live_bytes(void);
+/* A figure between that and the peak, to within 0.4%. One load. */
+uint64_t stacks_live_bound(void);
 
 struct stacks_usage {
     uint64_t stacks, samples; /* held now */

@@ -10,6 +10,7 @@
 
 #include "prof/module_table.h"
 #include "prof/peek.h"
+#include "prof/routes.h"
 #include "prof/rules.h"
 #include "prof/stack_bounds.h"
 
@@ -23,18 +24,12 @@
 struct walk {
     struct registers registers;
     uintptr_t top; /* of the stack, or 0 if it is to be copied */
+    bool all_packed;
     struct checked_modules checked;
     uintptr_t copy_start;
     size_t copy_size;
     unsigned char copy[COPY_SIZE];
 };
-
-INLINE uintptr_t word_at(uintptr_t address)
-{
-    uintptr_t word;
-    memcpy(&word, (const void *)address, WORD);
-    return word;
-}
 
 static bool read_word(struct walk *walk, uintptr_t address, uintptr_t *word)
 {
@@ -107,6 +102,7 @@ static NOINLINE uintptr_t step(struct walk *walk)
 {
     uintptr_t pc = walk->registers.pc;
     uintptr_t tag;
+    walk->all_packed = false;
     struct rule rule = rules_find(pc, &walk->checked, &tag);
     if (rule.kind == RULE_UNKNOWN || rule.kind == RULE_OUTERMOST)
         walk->registers.pc = 0;
@@ -135,20 +131,14 @@ INLINE bool step_packed(struct registers *now, uintptr_t top)
         return true;
     }
 
-    size_t to_cfa = packed_distance(word, PACKED_CFA_SHIFT, PACKED_RETURN_SHIFT);
-    size_t to_fp = packed_distance(word, PACKED_FP_SHIFT, PACKED_KEY_SHIFT);
-    if (UNLIKELY(to_cfa == 0)) {
+    if (UNLIKELY(packed_is_outermost(word))) {
         now->pc = word != 0 ? 0 : now->pc;
         return word != 0;
     }
-    uintptr_t cfa = (word & PACKED_FROM_FP ? now->fp : now->sp) + to_cfa;
-    uintptr_t slot = cfa - packed_distance(word, PACKED_RETURN_SHIFT, PACKED_FP_SHIFT);
-    if (UNLIKELY(cfa > top || cfa <= now->sp || slot - to_fp < now->sp))
+    struct packed_frame frame;
+    if (!packed_locate(word, now, top, &frame))
         return false;
-    uintptr_t saved_fp = word_at(slot - to_fp);
-    now->pc = strip_signature(word_at(slot));
-    now->fp = to_fp != 0 ? saved_fp : now->fp;
-    now->sp = cfa;
+    packed_leave(&frame, now);
     return true;
 }
 
@@ -165,20 +155,21 @@ INLINE uintptr_t advance(struct walk *walk, struct registers *now, uintptr_t *to
     return frame;
 }
 
-unsigned unwind(const void *caller, uintptr_t *frames, unsigned capacity)
+SAMPLE_CODE static NOINLINE unsigned walk_from(const struct origin *origin, uintptr_t *frames,
+                                               unsigned capacity)
 {
-    struct registers now = registers_here();
-    uintptr_t top = stack_top(now.sp);
+    struct registers now = origin->registers;
+    uintptr_t top = origin->top;
     struct walk walk;
     walk.registers.link = 0;
     walk.top = top;
+    walk.all_packed = true;
     walk.checked = (struct checked_modules){0};
     walk.copy_start = walk.copy_size = 0;
 
-    uintptr_t first = strip_signature((uintptr_t)caller);
-    for (int own = 0; now.pc != first; own++) {
+    for (int own = 0; now.pc != origin->caller; own++) {
         if (own == UNWIND_OWN_FRAMES_MAX || now.pc == 0) {
-            frames[0] = module_frame(first);
+            frames[0] = module_frame(origin->caller);
             return 1;
         }
         advance(&walk, &now, &top);
@@ -187,7 +178,18 @@ unsigned unwind(const void *caller, uintptr_t *frames, unsigned capacity)
     do
         *next++ = advance(&walk, &now, &top);
     while (next < frames + capacity && now.pc != 0);
+    if (walk.all_packed && next < frames + ROUTE_STEPS_MAX)
+        routes_consider(origin);
     return (unsigned)(next - frames);
+}
+
+/* The walk begins in this function's frame, which `origin` keeps from being left by a tail call. */
+SAMPLE_CODE unsigned unwind(const void *caller, uintptr_t *frames, unsigned capacity)
+{
+    struct origin origin = {registers_here(), 0, strip_signature((uintptr_t)caller)};
+    origin.top = stack_top(origin.registers.sp);
+    unsigned depth = origin.top ? routes_follow(&origin, frames, capacity) : 0;
+    return depth ? depth : walk_from(&origin, frames, capacity);
 }
 
 #endif

@@ -3,50 +3,105 @@
 
 #include "alloc/os.h"
 
-uint64_t watermark_serial __attribute__((aligned(CACHE_LINE)));
+/* The total shares a word with the number of shards that may lag, so that one load can show it to
+ * be exact. */
+#define TOTAL_SHIFT (SHARD_BITS + 1)
+#define LAGGARD_COUNT_MASK (((uint64_t)1 << TOTAL_SHIFT) - 1)
+
+_Static_assert(SHARD_COUNT <= 64, "each shard needs a bit in `laggards`");
 
 static struct {
-    uint64_t live_bytes;
+    uint64_t total;
+    uint64_t laggards; /* a shard's bit is set for at least as long as it is counted in `total` */
     uint64_t mark_bytes, mark_ms;
     void (*notify)(void);
-} __attribute__((aligned(CACHE_LINE))) heap;
+} __attribute__((aligned(CACHE_LINE))) heap SAMPLE_DATA;
+
+static bool passes(uint64_t total, uint64_t mark)
+{
+    return total >> TOTAL_SHIFT > mark + (mark >> WATERMARK_SHIFT);
+}
+
+static uint64_t bit_of(const struct shard *shard)
+{
+    return (uint64_t)1 << (shard - shards);
+}
+
+/* What a shard has yet to add to the total. It then counts as published. */
+static uint64_t take_change(struct shard *shard)
+{
+    uint64_t change = shard->live_bytes - shard->published_bytes;
+    shard->published_bytes = shard->live_bytes;
+    return change << TOTAL_SHIFT;
+}
+
+SAMPLE_CODE bool watermark_publish(struct shard *shard)
+{
+    bool rises = shard->live_bytes > shard->published_bytes;
+    uint64_t change = take_change(shard);
+    if (rises && !shard->may_lag && !passes(LOAD(heap.total) + change, LOAD(heap.mark_bytes))) {
+        shard->may_lag = true;
+        __atomic_fetch_or(&heap.laggards, bit_of(shard), __ATOMIC_RELAXED);
+        change++;
+    }
+    uint64_t total = __atomic_add_fetch(&heap.total, change, __ATOMIC_RELEASE);
+    return rises && passes(total, LOAD(heap.mark_bytes));
+}
+
+static void settle_laggards(void)
+{
+    for (uint64_t rest = LOAD(heap.laggards); rest; rest &= rest - 1) {
+        struct shard *shard = &shards[__builtin_ctzll(rest)];
+        lock_acquire(&shard->lock);
+        if (shard->may_lag) {
+            shard->may_lag = false;
+            ADD(heap.total, take_change(shard) - 1);
+            __atomic_fetch_and(&heap.laggards, ~bit_of(shard), __ATOMIC_RELEASE);
+        }
+        lock_release(&shard->lock);
+    }
+}
 
 static void finish_mark(void)
 {
     STORE(heap.mark_ms, os_now_ms());
-    __atomic_add_fetch(&watermark_serial, 1, __ATOMIC_RELEASE);
+    __atomic_add_fetch(&serials.mark, 1, __ATOMIC_RELEASE);
 }
 
-bool watermark_publish(int64_t change)
+/* No shard begins to lag while the total is past the mark, so this ends. */
+static bool try_to_mark(void)
 {
-    uint64_t live = ADD(heap.live_bytes, (uint64_t)change);
-    uint64_t mark = LOAD(heap.mark_bytes);
-    while (change > 0 && live > mark + (mark >> WATERMARK_SHIFT)) {
-        if (__atomic_compare_exchange_n(&heap.mark_bytes, &mark, live, false, __ATOMIC_RELAXED,
-                                        __ATOMIC_RELAXED)) {
+    for (;;) {
+        uint64_t mark = LOAD(heap.mark_bytes), total = LOAD_ACQUIRE(heap.total);
+        if (!passes(total, mark))
+            return false;
+        if (total & LAGGARD_COUNT_MASK) {
+            settle_laggards();
+        } else if (__atomic_compare_exchange_n(&heap.mark_bytes, &mark, total >> TOTAL_SHIFT, false,
+                                               __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
             finish_mark();
             return true;
         }
     }
-    return false;
 }
 
-void watermark_notify(void)
+void watermark_settle(void)
 {
     void (*notify)(void) = LOAD_ACQUIRE(heap.notify);
-    if (notify)
+    if (try_to_mark() && notify)
         notify();
 }
 
 void watermark_restart(void)
 {
-    STORE(heap.mark_bytes, LOAD(heap.live_bytes));
-    finish_mark();
+    STORE(heap.mark_bytes, 0);
+    if (!try_to_mark())
+        finish_mark();
 }
 
 struct heap_peak stacks_peak(void)
 {
-    uint64_t serial = LOAD_ACQUIRE(watermark_serial);
+    uint64_t serial = LOAD_ACQUIRE(serials.mark);
     return (struct heap_peak){serial, LOAD(heap.mark_bytes), LOAD(heap.mark_ms)};
 }
 
@@ -57,5 +112,13 @@ void stacks_on_peak(void (*notify)(void))
 
 uint64_t stacks_live_bytes(void)
 {
-    return LOAD(heap.live_bytes);
+    uint64_t bytes = 0;
+    for (const struct shard *shard = shards; shard < shards + SHARD_COUNT; shard++)
+        bytes += LOAD(shard->live_bytes);
+    return bytes;
+}
+
+uint64_t stacks_live_bound(void)
+{
+    return LOAD(heap.total) >> TOTAL_SHIFT;
 }

@@ -1,34 +1,34 @@
 /* The process-wide estimate of the live heap, and the marks of its peak, which stacks.h offers.
  *
- * A shard publishes its share only when that has drifted, so dense sampling does not make every
- * thread write one cache line. There is no lock. */
+ * Each shard publishes its share of one total. While that total is below the mark, a shard may lag:
+ * it keeps what it has published when its samples go, and later ones fit in that room. So samples
+ * that come and go write no cache line of the whole process. The total is then too high, and before
+ * it can make a mark, every shard that lags is settled. There is no lock but the shards'. */
 #pragma once
 
-#include "prof/stacks.h"
+#include "prof/shard.h"
 
 /* Drift and the step between marks are each 1/256 of the whole, which keeps the marked profile well
  * within 2% of the true peak. */
 #define WATERMARK_SHIFT 8
 
-/* Counts marks. Read on every sample, written only at a mark. */
-extern HIDDEN uint64_t watermark_serial;
+/* Publishes a shard's live bytes. Returns whether the caller owes watermark_settle. */
+bool watermark_publish(struct shard *shard);
 
-/* What a shard should publish now, or 0. Updates `*published`. The caller holds the shard's lock.
- */
-INLINE int64_t watermark_drift(uint64_t live, uint64_t *published)
+/* Changes a shard's live bytes, and returns as watermark_publish. The caller holds its lock. */
+INLINE bool watermark_change(struct shard *shard, uint64_t change)
 {
-    uint64_t drift = live > *published ? live - *published : *published - live;
-    if (drift <= live >> WATERMARK_SHIFT)
-        return 0;
-    int64_t change = (int64_t)(live - *published);
-    *published = live;
-    return change;
+    uint64_t live = shard->live_bytes + change, published = shard->published_bytes;
+    STORE(shard->live_bytes, live);
+    if (LIKELY(live <= published && shard->may_lag))
+        return false;
+    uint64_t drift = live > published ? live - published : published - live;
+    return drift > live >> WATERMARK_SHIFT && watermark_publish(shard);
 }
 
-/* Applies a shard's change. The caller holds that shard's lock, so that its changes stay in order.
- * If this makes a mark it returns true, and the caller owes watermark_notify once it holds none. */
-bool watermark_publish(int64_t change);
-void watermark_notify(void);
+/* The caller of these two holds no lock. */
 
+/* Makes a mark if the heap has really passed the last one. */
+void watermark_settle(void);
 /* Marks the heap as it stands, however high it has been. */
 void watermark_restart(void);

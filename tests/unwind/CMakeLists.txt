@@ -27,7 +27,7 @@ plugin(plugin_large_plain 384 LINKER:--build-id=none)
 plugin(plugin_high 256 LINKER:-Ttext-segment=0x200000)
 
 # The unwinder without the profiler, in both builds, whichever of them the library is.
-foreach(file cfi image modules peek rules stack_bounds)
+foreach(file cfi image modules peek routes rules stack_bounds)
   list(APPEND common_sources ${PROJECT_SOURCE_DIR}/prof/${file}.c)
 endforeach()
 tally_objects(unwind_common ${common_sources})
