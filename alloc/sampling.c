@@ -49,10 +49,12 @@ INLINE void **tag_of(const struct span *span, const void *block)
 
 INLINE void sample(struct observed_thread *thread, void *block, size_t size, void *caller)
 {
+    struct span *span = map_span(block);
+    __builtin_prefetch(&span->class); /* these arrive while the observer works */
+    __builtin_prefetch(&span->only_tag);
     void *tag = observer.sample(thread, block, size, caller);
     if (!tag)
         return;
-    struct span *span = map_span(block);
     *tag_of(span, block) = tag;
     if (!class_is_narrow(span->class))
         map_set_class(block, 0);

@@ -1,5 +1,5 @@
 /* The two functions of the exponential distribution that a sample needs, each within one part in
- * 1e8. libm's are more exact, but in a server their code and tables are never in the cache, and
+ * 1e7. libm's are more exact, but in a server their code and tables are never in the cache, and
  * took a sixth of a sample's time. */
 #pragma once
 
@@ -24,24 +24,25 @@ INLINE double exponential_quantile(double uniform)
     memcpy(&near_one, &bits, sizeof near_one);
 
     /* log((1 + s) / (1 - s)) = 2 (s + s^3 / 3 + s^5 / 5 + ...) */
-    double s = (1 - near_one) / (1 + near_one), s2 = s * s;
-    double series = 2 + s2 * (2.0 / 3 + s2 * (2.0 / 5 + s2 * (2.0 / 7 + s2 * (2.0 / 9))));
+    double s = (1 - near_one) / (1 + near_one), s2 = s * s, s4 = s2 * s2;
+    double series = 2 + s2 * (2.0 / 3) + s4 * (2.0 / 5 + s2 * (2.0 / 7) + s4 * (2.0 / 9));
     return s * series - (double)exponent * M_LN2;
 }
 
-/* 1 - exp(-ratio), for a ratio from 0 to 16. */
-INLINE double exponential_probability(double ratio)
+/* 1 / (1 - exp(-ratio)), for a ratio above 0 and up to 16. */
+INLINE double exponential_weight(double ratio)
 {
-    /* A Pade approximant for a small part of the ratio. Two parts both miss with the square of the
-     * chance that one does. */
-    enum {
-        DOUBLINGS = 5
-    };
-    double x = ratio / (1 << DOUBLINGS), x2 = x * x;
-    double odd = x * (0.5 + x2 * (1.0 / 120)), even = 1 + x2 * 0.1;
-    double chance = 2 * odd / (even + odd);
-#pragma GCC unroll 5
-    for (int i = 0; i < DOUBLINGS; i++)
-        chance *= 2 - chance;
-    return chance;
+    unsigned halvings = 0;
+    for (; ratio > 1; ratio /= 2) /* NOLINT(cert-flp30-c): halving is exact */
+        halvings++;
+    /* exp(ratio) is close to (even + odd) / (even - odd): a Pade approximant. */
+    double square = ratio * ratio;
+    double even = 1 + square * (3.0 / 28 + square * (1.0 / 1680));
+    double odd = ratio * (0.5 + square * (1.0 / 84));
+    for (; halvings; halvings--) {
+        double product = even * odd;
+        even = even * even + odd * odd;
+        odd = 2 * product;
+    }
+    return (even + odd) / (2 * odd);
 }

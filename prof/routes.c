@@ -41,6 +41,14 @@ INLINE size_t set_of(uint32_t label)
     return label >> (32 - SET_BITS);
 }
 
+/* Asks for all lines at once, where `follow` would wait for one after another. */
+INLINE void fetch(const struct route *route)
+{
+#pragma GCC unroll 16
+    for (size_t at = 0; at < sizeof *route; at += CACHE_LINE)
+        __builtin_prefetch((const char *)route + at);
+}
+
 /* Where a route does not fit, the word may be any variable of the program's, or a red zone. */
 #define READS_ANY_WORD __attribute__((no_sanitize("address", "thread")))
 
@@ -89,6 +97,7 @@ SAMPLE_CODE READS_ANY_WORD unsigned routes_follow(const struct origin *origin, u
     for (size_t way = 0; way < WAYS; way++) {
         if (LOAD(labels[set][way]) != label)
             continue;
+        fetch(&routes[set][way]);
         unsigned depth = follow(&routes[set][way], origin, frames, capacity);
         if (depth)
             return depth;

@@ -23,13 +23,18 @@
 /* Leaves the countdown room to go below zero. */
 #define INTERVAL_MAX 0x1p62
 
+/* Guesses are shared by all threads, so they are seldom written. A prime, to keep out of step with
+ * the program. */
+#define SAMPLES_PER_CORRECTION 13
+
 /* Between the states of a SplitMix64 generator. */
 #define RANDOM_STEP 0x9e3779b97f4a7c15U
 
 struct __attribute__((may_alias)) thread_state {
     uint64_t random;
+    double next_draw; /* the next interval, in means: made early, so that nothing waits for it */
     uint64_t name_ms; /* when `name` was read */
-    uint32_t name_reads;
+    uint16_t name_reads, samples;
     uint32_t forks; /* `id` is good while this is the process's count */
     int id;
     uint8_t lg_drawn;   /* the rate of the interval that is running */
@@ -81,6 +86,13 @@ static double mean_of(unsigned lg_sample)
     return (double)((int64_t)1 << lg_sample);
 }
 
+INLINE void draw_ahead(struct thread_state *state)
+{
+    state->random += RANDOM_STEP;
+    double uniform = (double)(int64_t)((scramble(state->random) >> 11) + 1) * 0x1p-53;
+    state->next_draw = exponential_quantile(uniform);
+}
+
 /* The floor of an exponential variable is below s exactly when the variable is. */
 INLINE int64_t draw_interval(struct thread_state *state)
 {
@@ -89,18 +101,17 @@ INLINE int64_t draw_interval(struct thread_state *state)
         return (int64_t)INTERVAL_MAX;
     if (state->lg_drawn == 0)
         return -1;
-    state->random += RANDOM_STEP;
-    double uniform = (double)(int64_t)((scramble(state->random) >> 11) + 1) * 0x1p-53;
-    double interval = exponential_quantile(uniform) * mean_of(state->lg_drawn);
+    double interval = state->next_draw * mean_of(state->lg_drawn);
+    draw_ahead(state);
     return (int64_t)(interval < INTERVAL_MAX ? interval : INTERVAL_MAX);
 }
 
 static double weight_of(size_t size, unsigned lg_sample)
 {
-    double ratio = (double)size / mean_of(lg_sample);
+    double ratio = (double)(int64_t)size / mean_of(lg_sample);
     if (lg_sample == 0 || size >= OBSERVE_ALWAYS || ratio >= CERTAIN_RATIO)
         return 1;
-    return ratio > 1 / WEIGHT_MAX ? 1 / exponential_probability(ratio) : WEIGHT_MAX;
+    return ratio > 1 / WEIGHT_MAX ? exponential_weight(ratio) : WEIGHT_MAX;
 }
 
 void sampler_start(void)
@@ -122,6 +133,7 @@ int64_t sampler_thread_start(struct observed_thread *thread)
     if (!state->started) {
         state->started = true;
         state->random = scramble(ADD(seeds, RANDOM_STEP));
+        draw_ahead(state);
         sampler_set_thread_active(thread, LOAD(settings.thread_active_init));
     }
     return draw_interval(state);
@@ -153,9 +165,13 @@ static void refresh_identity(struct thread_state *state, size_t size, uint64_t n
     OS_CALL(SYS_prctl, PR_GET_NAME, state->name);
 }
 
-SAMPLE_CODE void *sampler_sample(struct observed_thread *thread, void *block, size_t size, void *caller)
+SAMPLE_CODE void *sampler_sample(struct observed_thread *thread, void *block, size_t size,
+                                 void *caller)
 {
     struct thread_state *state = state_of(thread);
+    uintptr_t frames[STACK_DEPTH_MAX];
+    /* Threads' stacks begin at the same place in a page, so this is a guess at the call stack. */
+    unsigned guess = samples_guess((uintptr_t)caller + (uintptr_t)frames % (4 * KIB));
     struct sample_facts facts = {
         .block = block,
         .size = size,
@@ -166,10 +182,11 @@ SAMPLE_CODE void *sampler_sample(struct observed_thread *thread, void *block, si
     facts.thread_id = state->id;
     memcpy(facts.thread_name, state->name, THREAD_NAME_SIZE);
 
-    uintptr_t frames[STACK_DEPTH_MAX];
     struct sample *sample = samples_add(&facts, frames, unwind(caller, frames, STACK_DEPTH_MAX));
     if (UNLIKELY(!sample))
         ADD(record.dropped, 1);
+    else if (UNLIKELY(++state->samples % SAMPLES_PER_CORRECTION == 0))
+        samples_correct_guess(guess, sample);
     void (*listener)(int64_t) = LOAD(settings.listener);
     if (UNLIKELY(listener) && sample)
         listener((int64_t)((double)size * facts.weight));

@@ -1,11 +1,18 @@
 /* Adding, retiring and walking samples. shard.h has the representation and the lock. */
 #include "prof/samples.h"
 
+#include "prof/machine.h"
 #include "prof/shard.h"
 #include "prof/watermark.h"
 
 /* The most records, vacant or not, that a walk passes while it holds the lock. */
 #define WALK_STEPS (4 * WALK_BATCH)
+
+#define GUESS_BITS 8
+#define USUAL_FRAME_BYTES (28 * sizeof(uintptr_t))
+
+/* The address of a stack that may be gone, above the number of its shard. */
+static _Alignas(CACHE_LINE) uintptr_t guesses[1 << GUESS_BITS] SAMPLE_DATA;
 
 /* What a sample adds to its stack. Nothing here is rounded in floating point, so the answer is the
  * same on any thread, whatever its rounding mode.
@@ -108,6 +115,29 @@ SAMPLE_CODE struct sample *samples_add(const struct sample_facts *facts, const u
     if (UNLIKELY(is_high))
         watermark_settle();
     return sample;
+}
+
+SAMPLE_CODE unsigned samples_guess(uint64_t clue)
+{
+    unsigned guess = (unsigned)(clue * HASH_MULTIPLIER >> (64 - GUESS_BITS));
+    uintptr_t word = LOAD(guesses[guess]), stack = word >> SHARD_BITS;
+    if (!word)
+        return guess;
+    prefetch_to_write((uintptr_t)&shards[word % SHARD_COUNT]);
+    for (size_t at = offsetof(struct stack, own_sample.stack); at < offsetof(struct stack, hash);
+         at += CACHE_LINE)
+        prefetch_to_write(stack + at);
+    for (size_t at = offsetof(struct stack, hash); at < sizeof(struct stack) + USUAL_FRAME_BYTES;
+         at += CACHE_LINE)
+        __builtin_prefetch((const void *)(stack + at));
+    return guess;
+}
+
+SAMPLE_CODE void samples_correct_guess(unsigned guess, const struct sample *sample)
+{
+    uintptr_t word = (uintptr_t)sample->stack << SHARD_BITS | sample->shard;
+    if (LOAD(guesses[guess]) != word)
+        STORE(guesses[guess], word);
 }
 
 SAMPLE_CODE uint64_t samples_retire(struct sample *sample)

@@ -95,7 +95,7 @@ static bool table_prepare(struct stack_table *table, uint64_t count)
 }
 
 static NOINLINE struct stack *shard_add(struct shard *shard, uint64_t hash, enum stack_kind kind,
-                               const uintptr_t *frames, unsigned depth)
+                                        const uintptr_t *frames, unsigned depth)
 {
     if (!shard->remainders[kind] && (shard->remainders[kind] = record_alloc(stack_size(0))))
         shard->remainders[kind]->kind = (uint16_t)kind;

@@ -1,5 +1,6 @@
 /* The statistics of sampling, through the real malloc, and what each sample records. */
 #include "alloc/os.h"
+#include "prof/exponential.h"
 #include "prof/heap_file.h"
 #include "prof/sampler.h"
 #include "tests/support/check.h"
@@ -273,8 +274,23 @@ static void heap_v2_lines_read_back_true(void)
     }
 }
 
+static void the_arithmetic_agrees_with_libm(void)
+{
+    CHECK(exponential_quantile(1) == 0);
+    for (unsigned step = 0; step <= 53000; step++) {
+        double small = exp2(-(double)step / 1000), ratio = 16 * small;
+        CHECK(fabs(exponential_weight(ratio) * -expm1(-ratio) - 1) < 1e-7);
+        CHECK(exponential_weight(ratio) >= 1);
+        if (step) {
+            CHECK(fabs(exponential_quantile(small) / -log(small) - 1) < 1e-7);
+            CHECK(fabs(exponential_quantile(1 - small) / -log(1 - small) - 1) < 1e-7);
+        }
+    }
+}
+
 int main(void)
 {
+    the_arithmetic_agrees_with_libm();
     check_pattern("tiny", tiny);
     check_pattern("mixed", mixed);
     check_pattern("near the interval", near_the_interval);

@@ -150,6 +150,67 @@ static void the_peak_outlives_the_shortest_spike(void)
     stack_release(mapping);
 }
 
+/* The bound is the word that all threads share. */
+static void passing_samples_leave_the_total_alone(void)
+{
+    samples_retire(add(9, 100 * MIB, 1));
+    uint64_t bound = 0;
+    for (unsigned round = 0; round < 3; round++) {
+        for (uintptr_t site = 10; site < 30; site++) {
+            struct sample *sample = add(site, MIB, 1);
+            CHECK(!round || stacks_live_bound() == bound);
+            CHECK_THAT(stacks_live_bytes(), ==, MIB);
+            samples_retire(sample);
+        }
+        bound = stacks_live_bound();
+    }
+    /* The room that shards have kept neither makes a peak nor hides one. */
+    samples_retire(add(30, 99 * MIB, 1));
+    CHECK_THAT(stacks_peak().bytes, ==, 100 * MIB);
+    struct sample *base = add(30, 99 * MIB, 1), *first = add(10, MIB, 1), *second = add(11, MIB, 1);
+    CHECK_THAT(stacks_peak().bytes, ==, 101 * MIB);
+    samples_retire(base);
+    samples_retire(first);
+    samples_retire(second);
+}
+
+static void *hold_one_at_a_time(void *argument)
+{
+    unsigned seed = (unsigned)(uintptr_t)argument;
+    for (unsigned i = 0; i < 200000; i++)
+        samples_retire(add(100 + (uintptr_t)rand_r(&seed) % 500, MIB, 1));
+    return NULL;
+}
+
+static void racing_threads_mark_no_false_peak(void)
+{
+    pthread_t threads[THREADS];
+    for (uintptr_t i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&threads[i], NULL, hold_one_at_a_time, (void *)i) == 0);
+    for (unsigned i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    CHECK_THAT(stacks_peak().bytes, >=, MIB);
+    CHECK_THAT(stacks_peak().bytes, <=, THREADS * MIB);
+}
+
+/* Its record lies in its stack, which must outlive it. */
+static void a_forgotten_sample_keeps_its_stack(void)
+{
+    struct sample *old = add(31, 1, 1);
+    uint64_t id = look(31).trace.id;
+    CHECK(samples_forget());
+    samples_retire(add(32, GIB, 1));
+    samples_retire(add(33, 1, 1));
+    uint64_t busy_id = look(33).trace.id;
+    for (uintptr_t site = 0; site < 50000; site++) {
+        samples_retire(add(MILLION + site, 1, 1));
+        samples_retire(add(33, 1, 1));
+    }
+    CHECK_THAT(look(31).trace.id, ==, id);
+    CHECK_THAT(look(33).trace.id, ==, busy_id);
+    CHECK_THAT(samples_retire(old), ==, 0);
+}
+
 static void forgotten_samples_retire_without_a_trace(void)
 {
     struct sample *old = add(8, 1000, 1);
@@ -235,6 +296,9 @@ int main(void)
         live_returns_to_exactly_zero,
         a_million_stacks_take_bounded_memory,
         the_peak_outlives_the_shortest_spike,
+        passing_samples_leave_the_total_alone,
+        racing_threads_mark_no_false_peak,
+        a_forgotten_sample_keeps_its_stack,
         forgotten_samples_retire_without_a_trace,
         walks_see_each_steady_sample_once_amid_churn,
     };

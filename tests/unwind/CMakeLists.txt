@@ -47,6 +47,8 @@ function(unwinder_tests unwinder suffix)
   add_dependencies(unwind_modules${suffix} ${plugins})
 endfunction()
 unwinder_tests(unwind_built_in "")
+tally_c_test(unwind_routes SOURCES routes_test.c compare.c
+             LIBRARIES alloc_objects unwind_common unwind_built_in)
 
 # A user's build does not need libunwind, but its tests do not pass without it.
 find_library(LIBUNWIND unwind)
