@@ -2,6 +2,7 @@
 #include "prof/report/metrics.h"
 
 #include "prof/report/escape.h"
+#include "prof/report/explanation.h"
 #include "prof/report/rank.h"
 #include "prof/report/statistics.h"
 #include "prof/report/units.h"
@@ -54,7 +55,22 @@ static void write_process(const struct profile *profile, FILE *out)
                 "The pid of the process, which changes when it restarts.");
     write_plain(out, "process_start_time_seconds", (uint64_t)profile->process.started_ms / 1000,
                 "When the process started, in Unix time.");
-    write_plain(out, "rss_bytes", profile->process.rss, "The resident memory of the process.");
+}
+
+static void write_resident(struct profile *profile, FILE *out)
+{
+    const struct explanation *explanation = explain_profile(profile);
+    write_plain(out, "rss_bytes", (uint64_t)explanation->rss,
+                "The resident memory of the process.");
+    if (explanation->limit)
+        write_plain(out, "limit_bytes", (uint64_t)explanation->limit,
+                    "The memory limit of its cgroup, or else the size of RAM.");
+    if (explanation->basis != BASIS_AUDIT)
+        return;
+    describe(out, "resident_bytes", "Resident memory by category; they sum to tally_rss_bytes.");
+    for (size_t i = 0; i < CATEGORY_COUNT; i++)
+        fprintf(out, "tally_resident_bytes{category=\"%s\"} %" PRId64 "\n", category_names[i].key,
+                explanation->categories[i].resident);
 }
 
 static void write_allocator(const struct statistics *all, FILE *out)
@@ -123,6 +139,7 @@ void metrics_write(struct profile *profile, size_t owners, FILE *out)
     if (!profile)
         return;
     write_process(profile, out);
+    write_resident(profile, out);
     write_allocator(profile->statistics, out);
     write_owners(profile, owners, out);
 }

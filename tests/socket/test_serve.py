@@ -57,6 +57,12 @@ class Serve(SubjectTest):
         self.assertEqual(metrics['tally_heap_bytes{state="live"}'],
                          int(self.tally("get", subject.pid, "stats.allocated").stdout))
         self.assertGreater(metrics["tally_rss_bytes"], 30000000)
+        resident = {name.split('"')[1]: value for name, value in metrics.items()
+                    if name.startswith("tally_resident_bytes")}
+        explained = self.json("explain", subject.pid)["categories"]
+        self.assertEqual(sum(resident.values()), metrics["tally_rss_bytes"])
+        self.assertEqual(set(resident), set(explained))
+        self.assertAlmostEqual(resident["heap_live"], explained["heap_live"], delta=MIB)
         subject.do("drop")
         self.tally("purge", subject.pid)
         self.assertGreater(self.metrics()["tally_purged_bytes_total"],
