@@ -1,0 +1,24 @@
+/* Runs a program in our stead: whoever signals us or waits for us cannot tell the difference. */
+#pragma once
+
+#include "prof/report/failure.h"
+
+/* Exit codes for when the program never ran, as env and timeout have them. */
+enum {
+    CHILD_NOT_PREPARED = 125,
+    CHILD_NOT_EXECUTABLE = 126,
+    CHILD_NOT_FOUND = 127
+};
+
+struct child {
+    int pid;
+    int status; /* as waitpid gives it */
+};
+
+/* Runs `words` with `variables` (NAME=VALUE, NULL-terminated) added to its environment, passes
+ * signals on, and waits for its end. Returns 0, or one of the codes above with a failure. */
+int child_run(char *const *words, char *const *variables, struct child *child,
+              struct failure *failure);
+
+/* If a signal ended the program, ends us by the same one. Otherwise returns its exit code. */
+int child_pass_on_status(const struct child *child);
