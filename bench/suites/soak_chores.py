@@ -29,10 +29,10 @@ _ARTICLES, _TOPICS, _VOCABULARY, _WORDS_PER_ARTICLE = 2000, 20, 500, 40
 _REQUESTS = (
     "top --json", "export --format heap -o -", "set prof.active false", "get stats",
     "set prof.active true", "top --by thread --json", "set tally.prof.lg_sample 10",
-    "export --format pprof -o -", "set tally.prof.lg_sample 19",
+    "export --format pprof -o -", "set tally.prof.lg_sample 19", "leaks --json",
     "set arenas.dirty_decay_ms 0", "set arenas.dirty_decay_ms 5000", "purge",
-    "set background_thread false", "set background_thread true",
-    "export --format recording -o -", "set prof.reset 19", "top --json",
+    "set background_thread false", "set background_thread true", "export --format massif -o -",
+    "export --format recording -o -", "explain --json", "set prof.reset 19", "top --json",
 )
 
 
