@@ -211,6 +211,8 @@ static void print_findings(struct sheet *sheet)
     bool audited = explanation->basis == BASIS_AUDIT;
     if (audited || explanation->swap || explanation->hugetlb)
         print_line(STYLE_PLAIN, "%s", "");
+    if (audited && explanation->has_base)
+        print_line(STYLE_PLAIN, "CHANGE counts bytes whether or not they have been touched.");
     if (explanation->swap || explanation->hugetlb)
         print_line(STYLE_PLAIN, "Beside RSS, it has %s in swap and %s in hugetlb pages.",
                    show_size((double)explanation->swap).text,

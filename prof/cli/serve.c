@@ -112,7 +112,7 @@ static bool check_target(struct serving *serving, struct failure *failure)
 {
     const char *word = serving->follower.word;
     struct target target;
-    enum lookup lookup = follower_find(&serving->follower, &target, failure);
+    enum target_lookup lookup = follower_find(&serving->follower, &target, failure);
     if (lookup == LOOKUP_NONE && word[strspn(word, "0123456789")]) {
         report_note("no process is called %s yet; tally_up is 0 until one is.", word);
         serving->last_pid = -1;

@@ -13,6 +13,9 @@ enum server {
 /* "MySQL" and "MariaDB"; NULL for none. */
 extern const char *const server_names[SERVER_COUNT];
 
+/* A group that a check looks for. */
+#define GROUP_HASH_INDEX "adaptive hash index"
+
 struct server_group {
     const char *name;
     const char *mapped_name;       /* what its mappings are called, if they differ; or NULL */

@@ -68,6 +68,14 @@ void binary_close(struct binary *binary)
     *binary = (struct binary){0};
 }
 
+bool binary_exports(const char *path, const char *name)
+{
+    struct binary binary;
+    bool found = binary_open(&binary, string_copy(path)) && elf_exports(&binary.elf, name);
+    binary_close(&binary);
+    return found;
+}
+
 void search_start(struct search *search, struct profile *profile,
                   const struct name_options *options)
 {

@@ -40,3 +40,6 @@ bool binary_find_debug(const struct search *search, const struct module *module,
                        const struct binary *binary, struct binary *debug);
 
 void binary_close(struct binary *binary);
+
+/* Whether the file at `path` is an ELF file that defines this dynamic symbol. */
+bool binary_exports(const char *path, const char *name);

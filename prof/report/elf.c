@@ -168,13 +168,31 @@ static uint64_t alias_preference(const Elf64_Sym *symbol, const char *name)
     return plain << 16 | visible << 8 | (COMPARED_LENGTH - strnlen(name, COMPARED_LENGTH));
 }
 
-static void cover_table(const struct elf *elf, uint32_t type, struct cover *cover)
+static struct elf_bytes symbol_table(const struct elf *elf, uint32_t type, struct elf_bytes *names)
 {
     size_t index = 0;
     while (index < elf->section_count && section_header(elf, index).sh_type != type)
         index++;
-    struct elf_bytes table = section_bytes(elf, index);
-    struct elf_bytes names = string_table(elf, section_header(elf, index).sh_link);
+    *names = string_table(elf, section_header(elf, index).sh_link);
+    return section_bytes(elf, index);
+}
+
+bool elf_exports(const struct elf *elf, const char *name)
+{
+    struct elf_bytes names, table = symbol_table(elf, SHT_DYNSYM, &names);
+    Elf64_Sym symbol;
+    for (size_t at = 0; at + sizeof symbol <= table.size; at += sizeof symbol) {
+        memcpy(&symbol, table.data + at, sizeof symbol);
+        if (symbol.st_shndx != SHN_UNDEF && symbol.st_name < names.size &&
+            strcmp((const char *)names.data + symbol.st_name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void cover_table(const struct elf *elf, uint32_t type, struct cover *cover)
+{
+    struct elf_bytes names, table = symbol_table(elf, type, &names);
     Elf64_Sym symbol;
     for (size_t at = 0; at + sizeof symbol <= table.size; at += sizeof symbol) {
         memcpy(&symbol, table.data + at, sizeof symbol);

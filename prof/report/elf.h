@@ -37,6 +37,9 @@ const char *elf_debug_link(const struct elf *elf, uint32_t *checksum);
 /* The first executable segment that ends after the file offset `from`. */
 bool elf_code_segment(const struct elf *elf, uint64_t from, Elf64_Phdr *segment);
 
+/* Whether the file defines a dynamic symbol of this name. */
+bool elf_exports(const struct elf *elf, const char *name);
+
 /* A question about a link-time address, and its answer. */
 struct lookup {
     uint64_t address;

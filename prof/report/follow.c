@@ -21,8 +21,8 @@ static bool has_same_user(const struct follower *follower, const struct target *
            (follower->last.user == 0 && has_same_arguments(follower, target));
 }
 
-static enum lookup find_successor(const struct follower *follower, struct target *target,
-                                  struct failure *failure)
+static enum target_lookup find_successor(const struct follower *follower, struct target *target,
+                                         struct failure *failure)
 {
     bool by_name = follower->word[strspn(follower->word, "0123456789")];
     struct targets namesakes = {0};
@@ -45,9 +45,10 @@ static enum lookup find_successor(const struct follower *follower, struct target
     return count ? LOOKUP_SEVERAL : LOOKUP_NONE;
 }
 
-enum lookup follower_find(struct follower *follower, struct target *target, struct failure *failure)
+enum target_lookup follower_find(struct follower *follower, struct target *target,
+                                 struct failure *failure)
 {
-    enum lookup lookup;
+    enum target_lookup lookup;
     if (!follower->found)
         lookup = target_find(follower->word, target, failure);
     else if (target_read(follower->last.pid, target) && target->pid == follower->last.pid &&

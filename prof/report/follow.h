@@ -14,7 +14,7 @@ struct follower {
 /* Finds the process as it is now: the one last seen if it still runs, else its successor, which has
  * the same name, user and command line. Where `word` is a name, the only process of that name and
  * user will also do. Anything but LOOKUP_FOUND comes with a failure. */
-enum lookup follower_find(struct follower *follower, struct target *target,
-                          struct failure *failure);
+enum target_lookup follower_find(struct follower *follower, struct target *target,
+                                 struct failure *failure);
 
 void follower_release(struct follower *follower);

@@ -57,6 +57,21 @@ static void write_process(const struct profile *profile, FILE *out)
                 "When the process started, in Unix time.");
 }
 
+/* A server's groups are few and fixed. Those named after owners are in the owners' series. */
+static void write_groups(const struct explanation *explanation, FILE *out)
+{
+    describe(out, "group_resident_bytes", "Resident bytes of the parts of a server, estimated.");
+    for (size_t i = 0; i < explanation->groups.count; i++) {
+        const struct group *group = &explanation->groups.items[i];
+        if (!group->named)
+            continue;
+        fputs("tally_group_resident_bytes{", out);
+        write_label(out, "group", group->name);
+        fprintf(out, ",kind=\"%s\"} %" PRId64 "\n", site_kind_name(group->kind),
+                group->share.resident);
+    }
+}
+
 static void write_resident(struct profile *profile, FILE *out)
 {
     const struct explanation *explanation = explain_profile(profile);
@@ -71,6 +86,9 @@ static void write_resident(struct profile *profile, FILE *out)
     for (size_t i = 0; i < CATEGORY_COUNT; i++)
         fprintf(out, "tally_resident_bytes{category=\"%s\"} %" PRId64 "\n", category_names[i].key,
                 explanation->categories[i].resident);
+    write_plain(out, "swap_bytes", (uint64_t)explanation->swap, "Memory in swap, beside RSS.");
+    if (explanation->server)
+        write_groups(explanation, out);
 }
 
 static void write_allocator(const struct statistics *all, FILE *out)

@@ -42,43 +42,42 @@ static int read_back(FILE *stream, struct buffer *contents)
     return file_read_descriptor(fileno(stream), OUTPUT_LIMIT, contents);
 }
 
-static bool run_with(const char *const *arguments, FILE **streams, struct buffer *output,
-                     struct failure *failure)
+int program_capture(const char *const *arguments, const struct buffer *input, struct buffer *output,
+                    struct buffer *complaint, int *status)
 {
-    int status = 0;
-    int error = spawn_and_wait(arguments, streams, &status);
-    if (error == ENOENT)
-        return fail(failure, "%s is not installed.", arguments[0]);
-    if (error == 0 && status == 0)
+    FILE *streams[STREAM_COUNT] = {tmpfile(), tmpfile(), tmpfile()};
+    FILE *in = streams[STDIN_FILENO];
+    bool ready = in != NULL && streams[STDOUT_FILENO] != NULL && streams[STDERR_FILENO] != NULL &&
+                 (input->size == 0 || fwrite(input->data, input->size, 1, in) == 1) &&
+                 fflush(in) == 0 && lseek(fileno(in), 0, SEEK_SET) == 0;
+    int error = ready ? spawn_and_wait(arguments, streams, status) : -errno;
+    buffer_add(complaint, "", 0);
+    if (error == 0) {
+        read_back(streams[STDERR_FILENO], complaint);
         error = read_back(streams[STDOUT_FILENO], output);
-    if (error != 0)
-        return fail(failure, "cannot run %s: %s.", arguments[0], strerror(error));
-    if (status == 0)
-        return true;
-    struct buffer complaint = {0};
-    buffer_add(&complaint, "", 0);
-    read_back(streams[STDERR_FILENO], &complaint);
-    fail(failure, "%s failed: %.*s", arguments[0],
-         (int)size_min(strcspn(complaint.data, "\n"), QUOTED_SIZE), complaint.data);
-    free(complaint.data);
-    return false;
+    }
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        if (streams[i] != NULL)
+            fclose(streams[i]);
+    }
+    return error;
 }
 
 bool program_run(const char *const *arguments, const struct buffer *input, struct buffer *output,
                  struct failure *failure)
 {
-    FILE *streams[STREAM_COUNT] = {tmpfile(), tmpfile(), tmpfile()};
-    FILE *in = streams[STDIN_FILENO];
-    bool done = in != NULL && streams[STDOUT_FILENO] != NULL && streams[STDERR_FILENO] != NULL &&
-                (input->size == 0 || fwrite(input->data, input->size, 1, in) == 1) &&
-                fflush(in) == 0 && lseek(fileno(in), 0, SEEK_SET) == 0;
-    if (done)
-        done = run_with(arguments, streams, output, failure);
-    else
-        fail(failure, "cannot write a temporary file for %s: %s.", arguments[0], strerror(errno));
-    for (int i = 0; i < STREAM_COUNT; i++) {
-        if (streams[i] != NULL)
-            fclose(streams[i]);
-    }
-    return done;
+    struct buffer complaint = {0};
+    int status = 0;
+    int error = program_capture(arguments, input, output, &complaint, &status);
+    if (error < 0)
+        fail(failure, "cannot write a temporary file for %s: %s.", arguments[0], strerror(-error));
+    else if (error == ENOENT)
+        fail(failure, "%s is not installed.", arguments[0]);
+    else if (error != 0)
+        fail(failure, "cannot run %s: %s.", arguments[0], strerror(error));
+    else if (status != 0)
+        fail(failure, "%s failed: %.*s", arguments[0],
+             (int)size_min(strcspn(complaint.data, "\n"), QUOTED_SIZE), complaint.data);
+    free(complaint.data);
+    return error == 0 && status == 0;
 }

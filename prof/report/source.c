@@ -91,7 +91,7 @@ struct profile *source_open(const char *source, unsigned wants, struct failure *
     if (strchr(source, '/') || (exists && S_ISREG(status.st_mode) && starts_like_profile(source)))
         return open_file(source, wants, failure);
     struct target target;
-    enum lookup lookup = target_find(source, &target, failure);
+    enum target_lookup lookup = target_find(source, &target, failure);
     if (lookup == LOOKUP_FOUND)
         return source_open_target(&target, wants, failure);
     if (lookup == LOOKUP_NONE && exists)

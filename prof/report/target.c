@@ -189,7 +189,7 @@ static void fail_several(const char *word, const struct targets *targets, struct
     free(list.data);
 }
 
-enum lookup target_find(const char *word, struct target *target, struct failure *failure)
+enum target_lookup target_find(const char *word, struct target *target, struct failure *failure)
 {
     int pid = parse_pid(word);
     if (pid && target_read(pid, target))

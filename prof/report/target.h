@@ -24,7 +24,7 @@ struct targets {
     ARRAY(struct target) found;
 };
 
-enum lookup {
+enum target_lookup {
     LOOKUP_FOUND,
     LOOKUP_NONE,
     LOOKUP_SEVERAL
@@ -32,7 +32,7 @@ enum lookup {
 
 /* Finds the one process that `word` stands for. A name is the kernel's or, if that cut it, the last
  * part of the first argument. Anything but LOOKUP_FOUND comes with a failure. */
-enum lookup target_find(const char *word, struct target *target, struct failure *failure);
+enum target_lookup target_find(const char *word, struct target *target, struct failure *failure);
 
 /* Fills `target` from a process or any of its threads. Returns false if it has ended. */
 bool target_read(int pid, struct target *target);

@@ -1,0 +1,63 @@
+/* The checks of `tally doctor`: what each found, and what to change. None changes anything. */
+#pragma once
+
+#include "prof/report/explanation.h"
+#include "prof/report/target.h"
+
+enum level {
+    LEVEL_OK,
+    LEVEL_NOTE,    /* worth knowing; nothing has to change */
+    LEVEL_WARNING, /* memory is wasted or at risk, or answers will be incomplete */
+    LEVEL_PROBLEM, /* the library is not at work, or the limit is near */
+    LEVEL_COUNT
+};
+
+struct finding {
+    const char *check; /* a fixed word, for scripts */
+    enum level level;
+    const char *text;
+    const char *change; /* "" if there is none to make */
+};
+
+struct checkup {
+    struct target target;
+    const char *status; /* the text of /proc/PID/status */
+
+    /* NULL unless the process answered. */
+    struct profile *profile;
+    const struct explanation *explanation;
+    struct failure silence;          /* why it did not */
+    size_t first_hint, end_of_hints; /* the profile's caveats that are about symbols */
+
+    /* Set by check_limits. */
+    int64_t limit, headroom;
+    int64_t untouched; /* what the process has requested and may yet make resident */
+
+    ARRAY(struct finding) findings;
+    struct pool pool;
+};
+
+/* Asks the process what the checks need. Fails only if we may not look at it. Release the checkup
+ * in either case. */
+bool checkup_start(struct checkup *checkup, const struct target *target, struct failure *failure);
+void checkup_release(struct checkup *checkup);
+
+/* Each adds its findings. */
+void check_loading(struct checkup *checkup);
+void check_library(struct checkup *checkup);
+void check_limits(struct checkup *checkup);
+
+/* Adds a finding; and gives the last one its change. */
+void checkup_find(struct checkup *checkup, const char *check, enum level level, const char *format,
+                  ...) PRINTF_LIKE(4);
+void checkup_advise(struct checkup *checkup, const char *format, ...) PRINTF_LIKE(2);
+
+/* The text of a small file, or of /proc/PID/`name`; "" if it cannot be read. */
+const char *checkup_read(struct checkup *checkup, const char *path);
+const char *checkup_read_proc(struct checkup *checkup, const char *name);
+
+/* A variable of the environment that the process started with, or NULL. */
+const char *checkup_variable(struct checkup *checkup, const char *name);
+
+/* The path by which we reach one of the process's, which may be relative to its working folder. */
+const char *checkup_path(struct checkup *checkup, const char *path);
