@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import json
 import random
+import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,12 +66,20 @@ class Run:
                     self.progress.step(f"{case} on {arm.name}")
                     yield case, arm
 
-    def built(self, name: str) -> Path:
-        """A program or preload from bench/CMakeLists.txt."""
-        path = self.build / "bench" / name
+    def built(self, name: str, folder: str = "bench") -> Path:
+        """A program or preload from the CMakeLists.txt in `folder`."""
+        path = self.build / folder / name
         if not path.is_file():
             raise BenchError(f"{path} is missing. Build it: cmake --build {self.build}")
         return path
+
+    def tally(self, *arguments: object) -> str:
+        """What the `tally` command of this build prints."""
+        done = subprocess.run([self.built("tally", "."), *map(str, arguments)],
+                              capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            raise BenchError(f"tally {arguments[0]} failed: {done.stderr.strip()}")
+        return done.stdout
 
     def witness(self, arm: Arm, preloads: Sequence[Path] = ()) -> Witness:
         """The means to start processes on `arm`. Call its `verify` before using their figures."""

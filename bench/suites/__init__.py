@@ -5,9 +5,11 @@ docs/results.md.
 """
 
 from bench.suites import faults
+from bench.suites import history
 from bench.suites import idle
 from bench.suites import instructions
 from bench.suites import latency
+from bench.suites import leaks
 from bench.suites import micro
 from bench.suites import programs
 from bench.suites import samples
@@ -29,5 +31,7 @@ SUITES = (
     programs.SUITE,
     latency.SUITE,
     top.SUITE,
+    history.SUITE,
+    leaks.SUITE,
     soak.SUITE,
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import subprocess
 import time
 from pathlib import Path
 from statistics import median
@@ -27,10 +26,7 @@ def _ask_server(run: Run, kind: str, arm: Arm, rounds: int) -> None:
     with database(run, kind, arm) as server, server.under_load(_CLIENTS):
         for view in _VIEWS * rounds:
             started = time.monotonic_ns()
-            done = subprocess.run(_top(run, server.pid, view), capture_output=True, text=True,
-                                  check=False)
-            if done.returncode != 0:
-                raise BenchError(f"tally top failed on {kind}: {done.stderr.strip()}")
+            run.tally("top", server.pid, "--by", view)
             run.record(f"{kind}, by {view}", arm, {"answer": time.monotonic_ns() - started})
 
 

@@ -88,6 +88,12 @@ class Suites(unittest.TestCase):
         self.assertEqual(excesses(ratios(warming, floor=80, rest=96)),
                          ["at rest over the floor is 1.200, above 1.1"])
 
+    def test_history_and_leaks(self):
+        found = tables("history", "--server", "mariadb")
+        self.assertEqual(list(found["history-idle"]["mariadb"]), ["points", "recording", "both"])
+        found = tables("leaks", "--cases", "steady-mariadb", "--server", "mariadb")
+        self.assertGreater(found["leaks-steady"]["mariadb"]["verdicts"], 0)
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -14,3 +14,4 @@ set_target_properties(history_leaky PROPERTIES PREFIX "")
 
 tally_python_test(history test_history.py)
 tally_python_test(history_recorder test_recorder.py)
+tally_python_test(history_servers test_servers.py)

@@ -16,7 +16,8 @@ from support.programs import DEADLINE
 
 NOBODY = 65534
 # Root waits for a setuid, and so the subject runs as another user, in a namespace if need be.
-AS_USER = ["unshare", f"--map-user={NOBODY}"] if os.geteuid() == 0 else []
+# There the socket refuses NOBODY, which stands for every unmapped user.
+AS_USER = ["unshare", "--map-user=1000"] if os.geteuid() == 0 else []
 DAY = 86400
 
 

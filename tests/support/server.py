@@ -202,9 +202,11 @@ class Server:
         return Load(int(figures[1]), float(figures[2]), output)
 
     @contextlib.contextmanager
-    def under_load(self, threads: int = 4, seconds: int = 300) -> Iterator[None]:
-        """Keeps sysbench read-write running during a `with` block, for at most `seconds`."""
-        command = self.sysbench_command(f"--threads={threads}", f"--time={seconds}", "run")
+    def under_load(self, threads: int = 4, seconds: int = 300, rate: int = 0) -> Iterator[None]:
+        """Keeps sysbench read-write running during a `with` block, for at most `seconds`. A `rate`
+        limits its transactions a second."""
+        command = self.sysbench_command(f"--threads={threads}", f"--time={seconds}",
+                                        f"--rate={rate}", "run")
         with running(command, preload=None) as sysbench:
             assert sysbench.stdout is not None
             if not any("Threads started" in line for line in sysbench.stdout):
