@@ -6,6 +6,7 @@ docs/results.md.
 
 from bench.suites import faults
 from bench.suites import history
+from bench.suites import hits
 from bench.suites import idle
 from bench.suites import instructions
 from bench.suites import latency
@@ -32,6 +33,7 @@ SUITES = (
     latency.SUITE,
     top.SUITE,
     history.SUITE,
+    hits.SUITE,
     leaks.SUITE,
     soak.SUITE,
 )

@@ -91,7 +91,9 @@ class Suites(unittest.TestCase):
     def test_history_and_leaks(self):
         found = tables("history", "--server", "mariadb")
         self.assertEqual(list(found["history-idle"]["mariadb"]), ["points", "recording", "both"])
-        found = tables("leaks", "--cases", "steady-mariadb", "--server", "mariadb")
+        found = tables("hits", "--cases", "simulated")
+        self.assertEqual(found["hits-simulated"]["sawtooth"], {"sites": 100, "suspects": 0})
+        found = tables("leaks", "--server", "mariadb")
         self.assertGreater(found["leaks-steady"]["mariadb"]["verdicts"], 0)
 
 

@@ -6,6 +6,9 @@ tally_c_test(history_limit SOURCES limit_test.c ${root}/prof/pace.c LIBRARIES re
 tally_c_test(history_points SOURCES points_test.c records.c ${root}/prof/points.c LIBRARIES report)
 tally_c_test(history_record_file LIBRARIES report SOURCES record_file_test.c records.c
   ${root}/prof/record_file.c ${root}/prof/descriptors.c ${root}/alloc/text.c)
+tally_c_test(history_cut SOURCES cut_test.c LIBRARIES report)
+target_compile_definitions(history_cut PRIVATE
+  SAMPLE="${CMAKE_CURRENT_SOURCE_DIR}/killed-1.0.tally")
 
 tally_program(history_simulate SOURCES simulate.c records.c ${root}/prof/points.c LIBRARIES report)
 tally_program(history_subject SOURCES subject.c)

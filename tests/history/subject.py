@@ -1,4 +1,4 @@
-"""Drives history_subject, and reads recordings by docs/format.md alone."""
+"""Drives history_subject, and reads recordings by docs/format.md and docs/recordings.md alone."""
 
 import contextlib
 import json

@@ -199,5 +199,31 @@ class Exports(SubjectTest):
         self.assertIn("The nearest point", tally("top", month, "--at", "-20d").stdout)
 
 
+class Samples(SubjectTest):
+    """One run of the subject in format 1.0: as a kill left it, and as exported with its names."""
+
+    KILLED = Path(__file__).with_name("killed-1.0.tally")
+    NAMED = Path(__file__).with_name("named-1.0.tally")
+
+    def test_they_open(self):
+        for sample in (self.KILLED, self.NAMED):
+            self.assertEqual(ask("top", sample)["total_bytes"], 92601594)
+            self.assertEqual(ask("leaks", sample)["suspects"][0]["bytes"], 6776655)
+        self.assertEqual(points(self.KILLED), points(self.NAMED))
+        self.assertEqual(ask("top", self.NAMED, "--at", "peak")["sites"][0]["function"], "own_spike")
+        self.assertEqual([suspect["function"] for suspect in ask("leaks", self.NAMED)["suspects"]],
+                         ["own_leak"])
+
+    def test_a_newer_version_is_refused(self):
+        data = bytearray(self.KILLED.read_bytes())
+        data[8] = 2
+        newer = self.scratch / "newer.tally"
+        newer.write_bytes(data)
+        for command in ("top", "leaks", "explain"):
+            result = tally(command, newer, check=False)
+            self.assertEqual((result.returncode, result.stdout), (1, ""))
+            self.assertRegex(result.stderr, r"newer\.tally .*version 2")
+
+
 if __name__ == "__main__":
     unittest.main()

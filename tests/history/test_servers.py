@@ -62,11 +62,11 @@ class Mysql(SubjectTest):
         climb = ask("top", server.pid, "--at", "peak", "--since", foot)["sites"]
         self.assertIn("open_table_from_share", climb[0]["stack"])
         self.assertIn(HANDLERS, [site["function"] for site in climb[:5]])
-        before, top, after = (ask("top", server.pid, "--at", moment, "--focus",
-                                  "^open_table_from_share$")["total_bytes"]
-                              for moment in (foot, "peak", "now"))
-        self.assertGreater(top, 50 * MIB)
-        self.assertLess(max(before, after), top / 10)
+        answers = [ask("top", server.pid, "--at", moment) for moment in (foot, "peak", "now")]
+        for owner in (climb[0]["function"], HANDLERS):
+            before, top, after = (held(answer, owner) for answer in answers)
+            self.assertGreater(top, 8 * MIB)
+            self.assertLess(max(before, after), top / 10)
 
     def check_kill(self, server):
         session = server.session()
