@@ -134,3 +134,11 @@ bool moment_select(const struct arguments *arguments, struct profile *profile,
     }
     return true;
 }
+
+const char *moment_label(struct profile *profile)
+{
+    if (!profile->timeline || !profile->timeline->selected)
+        return profile->source;
+    return pool_format(&profile->pool, "%s at %s", profile->source,
+                       show_time(profile->taken_ms).text);
+}

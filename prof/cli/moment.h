@@ -21,3 +21,6 @@ bool moment_check(const struct arguments *arguments);
 /* Makes the profile show the moment of --at, with that of --since as its base. */
 bool moment_select(const struct arguments *arguments, struct profile *profile,
                    struct failure *failure);
+
+/* The source's name, with the time if the profile shows a point of its history. */
+const char *moment_label(struct profile *profile);

@@ -68,6 +68,7 @@ void top_print_json(struct top *top)
     struct json json = {.out = stdout};
     json_object(&json, NULL);
     json_string(&json, "source", top->profile->source);
+    json_integer(&json, "unix_ms", top->profile->taken_ms);
     json_bytes(&json, "total_bytes", change.bytes);
     json_bytes(&json, "error_bytes", amount_error(&change));
     if (ranking->compared) {

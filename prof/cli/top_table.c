@@ -1,4 +1,5 @@
 /* The answer of `tally top` for people. */
+#include "prof/cli/moment.h"
 #include "prof/cli/open.h"
 #include "prof/cli/terminal.h"
 #include "prof/cli/top.h"
@@ -115,7 +116,7 @@ static bool add_rest(struct table *table, const struct top *top, size_t first, s
 static void print_heading(const struct top *top)
 {
     const struct ranking *ranking = &top->ranking;
-    const char *source = top->profile->source, *what = "live";
+    const char *source = moment_label(top->profile), *what = "live";
     if (top->options.total || top->options.untracked)
         what = top->options.total ? "allocated in total" : "live and untracked";
     double mapped = 0;

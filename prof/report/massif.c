@@ -16,6 +16,8 @@
 #define DETAILED_EVERY 10
 /* A tenth of ms_print's default threshold, so that its --threshold has something to show. */
 #define THRESHOLD_SHARE 0.001
+/* ms_print recurses once a level, and Perl warns of each tree that takes it to a hundred. */
+#define DEPTH_MOST 64
 
 /* What is left of a site's stack below a node. */
 struct leaf {
@@ -134,7 +136,7 @@ static void write_tree(const struct massif *massif, struct branch root)
     *ARRAY_PUSH(pending) = root;
     while (pending.count) {
         struct branch node = pending.items[--pending.count];
-        size_t children = push_children(&node, threshold, &pending);
+        size_t children = node.level < DEPTH_MOST ? push_children(&node, threshold, &pending) : 0;
         fprintf(massif->out, "%*sn%zu: %" PRIu64 " ", (int)node.level, "", children, node.bytes);
         write_label(massif, &node);
     }

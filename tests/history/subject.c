@@ -119,6 +119,15 @@ static void scatter(long first, long count)
         own_path(1UL << 20 | (unsigned long)path);
 }
 
+OWNER static void descend(long depth, long mib) /* NOLINT(misc-no-recursion) */
+{
+    if (depth)
+        descend(depth - 1, mib);
+    else
+        own_hold(mib, 0);
+    __asm__ volatile("nop");
+}
+
 static void drop(long unused, long also_unused)
 {
     (void)unused, (void)also_unused;
@@ -176,7 +185,7 @@ static const struct {
     {"grow", start_growing},    {"scatter", scatter},
     {"become", become},         {"helper", run_helper},
     {"daemonize", daemonize},   {"close", close_all},
-    {"end_thread", end_thread},
+    {"end_thread", end_thread}, {"descend", descend},
 };
 
 int main(void)

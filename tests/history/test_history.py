@@ -24,6 +24,8 @@ class LookingBack(SubjectTest):
         self.assertEqual(held(peak, "own_hold"), 40 * MIB)
         self.assertEqual(held(peak, "own_mapping"), 16 * MIB)
         self.assertEqual(held(ask("top", subject.pid), "own_spike"), 0)
+        when = time.strftime("%F %T", time.localtime(peak["unix_ms"] // 1000))
+        self.assertIn(f" at {when}: ", tally("top", subject.pid, "--at", "peak").stdout)
 
     def test_at_and_since_find_the_moment(self):
         subject = self.start(f"{OFTEN},lg_prof_sample:12").do("hold 40")
@@ -149,13 +151,15 @@ class Leaks(SubjectTest):
 
 class Exports(SubjectTest):
     def test_ms_print_reads_the_history_and_its_peak(self):
-        subject = self.start("history_interval_ms:5,lg_prof_sample:12").do("hold 40")
+        subject = self.start("history_interval_ms:5,lg_prof_sample:12").do("descend 120 40")
         wait_for_points(subject.pid, 100)
         subject.do("spike 100 0")
         wait_for_points(subject.pid, 20)
         massif = self.scratch / "massif.out"
         tally("export", subject.pid, "--format", "massif", "-o", massif)
-        printed = run([paths.tool("ms_print"), massif], preload=None).stdout
+        result = run([paths.tool("ms_print"), massif], preload=None)
+        self.assertEqual(result.stderr, "")
+        printed = result.stdout
         self.assertLessEqual(int(re.search(r"Number of snapshots: (\d+)", printed)[1]), 100)
         number = re.search(r"(\d+) \(peak\)", printed)[1]
         total, owner = re.search(rf"\n *{number} +[\d,]+ +([\d,]+) .*\n.*\n->.*: (\w+)",
