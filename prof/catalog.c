@@ -94,7 +94,7 @@ static bool visit_stack(const struct stack_view *view, void *context)
     struct found site = {
         .key = SITE_KEY(view->trace.id, view->trace.kind == STACK_MMAP),
         .value = {estimate->bytes, (uint64_t)(estimate->count + 0.5),
-                  estimate->variance > 0 ? (uint64_t)sqrt(estimate->variance) : 0},
+                  estimate->variance > 0 ? (uint64_t)sqrt(estimate->variance) : 0, 0},
     };
     if (is_now && view->born_ms > listing->origin_ms)
         site.value.birth_ms = view->born_ms - listing->origin_ms;

@@ -84,4 +84,4 @@ def measure(run: Run) -> list[Table]:
     return [cost, *(_month(run, arm) if "month" in cases else [])]
 
 
-SUITE = Suite("history", "the history's cost when idle, and a month of it", measure, (OURS,), 55, 330)
+SUITE = Suite("history", "the history's cost, idle and over a month", measure, (OURS,), 55, 330)

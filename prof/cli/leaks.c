@@ -198,7 +198,7 @@ const struct command leaks_command = {
                    "the history of a process or a recording. A cache that has levelled off and a\n"
                    "sawtooth are not suspects. A verdict needs 64 intervals of history.\n",
     .examples = "tally leaks mysqld\n"
-                "tally leaks /var/lib/mysql-files/tally/mysqld.20250301-140509.4211.tally\n"
+                "tally leaks /var/lib/tallymalloc/mysqld.20250301-140509.4211.tally\n"
                 "tally leaks mysqld --fail --ignore 'dict_|btr_search'\n",
     .flags = flags,
     .least_operands = 1,

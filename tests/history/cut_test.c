@@ -16,8 +16,8 @@ static size_t find_point_ends(const struct stream *stream, size_t *ends)
     size_t count = 0;
     for (size_t i = 0; i < stream->records.count; i++) {
         struct format_record record = stream->records.items[i];
-        size_t end = stream_offset(stream, &record) + FORMAT_FRAME_SIZE +
-                     (size_t)(record.end - record.next);
+        size_t end =
+            stream_offset(stream, &record) + FORMAT_FRAME_SIZE + (size_t)(record.end - record.next);
         format_get(&record);
         format_get(&record);
         if (record.type == FORMAT_POINT && !(format_get(&record) & POINT_PEAK)) {

@@ -11,7 +11,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#if __has_attribute(noclone)
 #define OWNER __attribute__((noinline, noclone))
+#else
+#define OWNER __attribute__((noinline))
+#endif
 #define BLOCK_SIZE 4000
 #define CACHE_TICKS 25
 #define SAW_TICKS 23
@@ -49,13 +53,13 @@ static void sleep_ms(long ms)
 OWNER static void own_hold(long mib, long unused)
 {
     (void)unused;
-    GROW(held, mib * MIB, MIB)
+    GROW(held, mib * MIB, MIB);
 }
 
 OWNER static void own_spike(long mib, long ms)
 {
     struct block *spike = NULL;
-    GROW(spike, mib * MIB, BLOCK_SIZE)
+    GROW(spike, mib * MIB, BLOCK_SIZE);
     sleep_ms(ms);
     release(&spike);
 }
@@ -66,13 +70,19 @@ OWNER static void own_mapping(long mib, long unused)
     CHECK(mmap(NULL, mib * MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
 }
 
-OWNER static void own_leak(void){GROW(leaked, 64 * KIB, BLOCK_SIZE)}
+OWNER static void own_leak(void)
+{
+    GROW(leaked, 64 * KIB, BLOCK_SIZE);
+}
 
-OWNER static void own_cache(void){GROW(cached, MIB, BLOCK_SIZE)}
+OWNER static void own_cache(void)
+{
+    GROW(cached, MIB, BLOCK_SIZE);
+}
 
 OWNER static void own_sawtooth(void)
 {
-    GROW(sawn, 256 * KIB, BLOCK_SIZE)
+    GROW(sawn, 256 * KIB, BLOCK_SIZE);
 }
 
 static void *tick(void *ms)
@@ -102,7 +112,7 @@ static void start_growing(long ms, long unused)
 OWNER static void own_path(unsigned long path) /* NOLINT(misc-no-recursion) */
 {
     if (path <= 1) {
-        GROW(scattered, 1, 64)
+        GROW(scattered, 1, 64);
     } else if (path & 1) {
         own_path(path >> 1);
         __asm__ volatile("nop");

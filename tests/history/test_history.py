@@ -214,7 +214,8 @@ class Samples(SubjectTest):
             self.assertEqual(ask("top", sample)["total_bytes"], 92601594)
             self.assertEqual(ask("leaks", sample)["suspects"][0]["bytes"], 6776655)
         self.assertEqual(points(self.KILLED), points(self.NAMED))
-        self.assertEqual(ask("top", self.NAMED, "--at", "peak")["sites"][0]["function"], "own_spike")
+        peak = ask("top", self.NAMED, "--at", "peak")
+        self.assertEqual(peak["sites"][0]["function"], "own_spike")
         self.assertEqual([suspect["function"] for suspect in ask("leaks", self.NAMED)["suspects"]],
                          ["own_leak"])
 
