@@ -173,6 +173,15 @@ static void read_build_id(struct image *image, const ElfW(Phdr) * notes)
     }
 }
 
+/* The kernel maps the loader, and leaves any gap before its data free for other libraries: on
+ * RHEL 8 that is 2 MiB. So the loader's range ends at such a gap. */
+static bool follows_open_gap(const struct image *image, const ElfW(Phdr) * segment)
+{
+    uintptr_t bias = image->link.bias;
+    return &_r_debug && bias != 0 && bias == _r_debug.r_ldbase && (segment->p_flags & PF_W) &&
+           round_down(bias + segment->p_vaddr, os_page_size) > round_up(image->end, os_page_size);
+}
+
 /* Returns whether the headers are those of the object that the link describes. */
 static bool read_segments(struct image *image)
 {
@@ -183,7 +192,7 @@ static bool read_segments(struct image *image)
     size_t index = 0;
     for (; read_header(image, index, &header); index++) {
         uintptr_t address = bias + header.p_vaddr;
-        if (header.p_type == PT_LOAD) {
+        if (header.p_type == PT_LOAD && !follows_open_gap(image, &header)) {
             image->start = size_min(image->start, round_down(address, os_page_size));
             image->end = size_max(image->end, address + header.p_memsz);
         } else if (header.p_type == PT_DYNAMIC) {

@@ -20,10 +20,13 @@ foreach(kind EXE SHARED MODULE)
 -L${TALLY_GLIBC}/lib -Wl,-rpath-link,${libraries}")
 endforeach()
 
-# What is built runs on that glibc too. Test programs name its loader, so nothing need wrap them.
-set(loader ${CMAKE_SYSROOT}/lib64/ld-2.28.so)
-set(TALLY_TEST_LINK_OPTIONS LINKER:--dynamic-linker,${loader},--disable-new-dtags,-rpath,${libraries})
-set(CMAKE_CROSSCOMPILING_EMULATOR ${loader} --library-path ${libraries})
-if(NOT TALLY_PROCESSOR STREQUAL CMAKE_HOST_SYSTEM_PROCESSOR)
-  list(PREPEND CMAKE_CROSSCOMPILING_EMULATOR qemu-${TALLY_PROCESSOR})
+# What is built runs on that glibc too. Where no emulator is needed, test programs name its loader.
+if(TALLY_PROCESSOR STREQUAL CMAKE_HOST_SYSTEM_PROCESSOR)
+  set(loader ${CMAKE_SYSROOT}/lib64/ld-2.28.so)
+  set(CMAKE_CROSSCOMPILING_EMULATOR ${loader} --library-path ${libraries})
+  set(TALLY_TEST_LINK_OPTIONS
+      LINKER:--dynamic-linker,${loader},--disable-new-dtags,-rpath,${libraries})
+else()
+  set(CMAKE_CROSSCOMPILING_EMULATOR
+      qemu-${TALLY_PROCESSOR} -L ${CMAKE_SYSROOT} -E LD_LIBRARY_PATH=${libraries})
 endif()

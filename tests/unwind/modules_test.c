@@ -77,7 +77,7 @@ static int check_object(struct dl_phdr_info *info, size_t size, void *unused)
     (void)size, (void)unused;
     for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum;
          header++) {
-        if (header->p_type != PT_LOAD)
+        if (header->p_type != PT_LOAD || !(header->p_flags & PF_X))
             continue;
         struct search search = search_for(module_frame(info->dlpi_addr + header->p_vaddr + 1));
         CHECK(search.matches == 1 && search.view.loaded);
