@@ -1,5 +1,6 @@
 #include "alloc/arena.h"
 
+#include "alloc/crowd.h"
 #include "alloc/map.h"
 #include "alloc/records.h"
 #include "alloc/spares.h"
@@ -219,6 +220,7 @@ void *arena_serve_large(struct arena *arena, unsigned class, enum contents conte
         pages_put(&block_pages, run, stamp_now(), 0);
         return NULL;
     }
+    crowd_join(class, &run);
     adopt_large(arena, span, class);
     if (contents == CONTENTS_ZERO)
         pages_zero(run);
@@ -234,6 +236,8 @@ bool arena_resize_large(struct span *span, unsigned class)
     shelf->spans--;
     shelf->lent--;
     lock_release(&shelf->lock);
+    crowd_leave(span->class);
+    crowd_join(class, NULL);
     adopt_large(span->arena, span, class);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "alloc/decay.h"
 
 #include "alloc/background.h"
+#include "alloc/crowd.h"
 #include "alloc/heap.h"
 #include "alloc/options.h"
 #include "alloc/purge.h"
@@ -65,6 +66,7 @@ static void share_limit(void)
 {
     size_t quarter = dirty_limit() / 4;
     size_t budget = size_max(CACHE_BUDGET_LEAST, arena_count() * CACHE_BUDGET_PER_ARENA);
+    crowds_set_purging(LOAD(settings.decay_ms) >= 0);
     spares_set_limit(quarter);
     caches_set_limits(size_min(options.tcache_max, size_max(quarter, SMALL_MAX)),
                       recall_possible() ? size_min(quarter, budget) : 0);

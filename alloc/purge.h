@@ -17,7 +17,7 @@ struct due {
 size_t purge_pages(struct page_heap *heap, struct due due, size_t keep);
 
 /* Purges a range that the caller holds, and counts it. Only if it returns true does it read as
- * zeros. */
+ * zeros. This alone needs no lock. */
 bool purge_range(struct page_heap *heap, void *start, size_t size);
 
 /* Gives back the stamps and the page map of windows that are wholly clean. */

@@ -1,5 +1,6 @@
 #include "alloc/spares.h"
 
+#include "alloc/crowd.h"
 #include "alloc/map.h"
 
 /* Enough for the large buffers of a dozen transactions that are between threads. */
@@ -56,10 +57,12 @@ struct span *spare_take(struct shelf *shelf)
 void spare_release(struct span *span)
 {
     stamp_t stamp = span->stamp;
-    if (class_is_small(span->class))
+    if (class_is_small(span->class)) {
         slab_destroy(span);
-    else
+    } else {
+        crowd_leave(span->class);
         pages_put(&block_pages, span_destroy(span), stamp, 0);
+    }
 }
 
 static void release_shelf(struct shelf *shelf, stamp_t now, uint32_t age)

@@ -1,4 +1,4 @@
-/* When a thread cache changes hands, and when it gives its large blocks back. */
+/* When a thread cache changes hands, and when large blocks and their pages go back. */
 #include "alloc/decay.h"
 #include "alloc/heap.h"
 #include "alloc/stats.h"
@@ -7,6 +7,7 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <string.h>
 
 static struct heap_stats stats;
 
@@ -72,10 +73,35 @@ static void test_large_bins_make_way(void)
     CHECK_THAT(stats.cached + stats.dirty, <=, 6 * LARGE_MAX);
 }
 
+/* Returns the resident bytes of a crowd that is carved from dirty pages and left untouched. */
+static size_t resident_in_crowd(void)
+{
+    static void *crowd[32];
+    const size_t size = COUNT_OF(crowd) * MIB;
+    void *volatile dirty = memset(malloc(size), 1, size);
+    free(dirty);
+    size_t bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        bytes += resident(crowd[i] = malloc(MIB), MIB);
+    for (size_t i = 0; i < COUNT_OF(crowd); i++)
+        free(crowd[i]);
+    return bytes;
+}
+
+static void test_crowds(void)
+{
+    heap_purge();
+    heap_set_decay_ms(3600 * 1000);
+    CHECK_THAT(resident_in_crowd(), <=, 4 * MIB);
+    heap_purge();
+    CHECK_THAT(resident_in_crowd(), ==, 32 * MIB); /* no bigger than the last, so not purged */
+}
+
 int main(void)
 {
     test_vacant_caches();
     test_large_bins_make_way();
+    test_crowds();
     CHECK(heap_check());
     return 0;
 }
