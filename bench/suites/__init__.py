@@ -13,6 +13,7 @@ from bench.suites import latency
 from bench.suites import leaks
 from bench.suites import micro
 from bench.suites import programs
+from bench.suites import report
 from bench.suites import samples
 from bench.suites import servers
 from bench.suites import sharing
@@ -35,5 +36,6 @@ SUITES = (
     history.SUITE,
     hits.SUITE,
     leaks.SUITE,
+    report.SUITE,
     soak.SUITE,
 )

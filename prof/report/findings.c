@@ -11,9 +11,16 @@
 #define SUSPECTS_TOLD 3
 #define PARTS_TOLD 3
 /* An amount is worth a finding from this share of the whole, and from this size. */
-#define NOTABLE_SHARE 0.1
+#define NOTABLE_SHARE 0.05
 #define NOTABLE_BYTES (8.0 * MIB)
+/* An owner is named from this share of the largest one. */
+#define MINOR_SHARE 0.1
 #define NEAR_LIMIT_SHARE 0.85
+/* A surge adds this share to the heap within the last moments, at this many times the usual pace.
+ */
+#define SURGE_SHARE 0.2
+#define SURGE_MOMENTS 24
+#define SURGE_PACE 3
 
 struct teller {
     const struct story *story;
@@ -68,7 +75,7 @@ static void tell_suspect(struct teller *teller, const struct suspect *suspect)
         outlook = SAY(teller, " At this rate %s is reached in %s.", limit_name(teller),
                       show_duration(suspect->hours_to_limit * SECONDS_PER_HOUR).text);
     add(teller, TONE_WARNING, "suspects",
-        SAY(teller, "%s looks like a leak of %s an hour", suspect->function,
+        SAY(teller, "Leak suspect: %s grows by %s an hour", suspect->function,
             SIZE(suspect->growth.bytes_per_hour)),
         SAY(teller, "It holds %s, has grown steadily for %s, and its blocks grow old.%s",
             SIZE(suspect->live.bytes), show_duration(suspect->growth.span_ms / 1000).text,
@@ -103,17 +110,17 @@ static void tell_no_suspect(struct teller *teller)
 }
 
 /* Names the owners with the largest gains, or with `sign` -1 losses: "a (+3 MiB), b (+1 MiB)".
- * An owner after the first is named only if it matters beside it. "" if there is none. */
+ * "" if there is none. */
 static const char *name_movers(struct teller *teller, const struct ranking *ranking, double sign)
 {
     const char *text = "";
-    double first = 0;
+    double least =
+        ranking->rows.count ? MINOR_SHARE * fabs(row_change(ranking->rows.items).bytes) : 0;
     for (size_t i = 0, told = 0; i < ranking->rows.count && told < PARTS_TOLD; i++) {
         const struct row *row = &ranking->rows.items[i];
         double bytes = row_change(row).bytes;
-        if (sign * bytes <= NOTABLE_SHARE * first)
+        if (sign * bytes <= least)
             continue;
-        first = fmax(first, sign * bytes);
         text = SAY(teller, "%s%s%s (%s)", text, told++ ? ", " : "", row->function,
                    (ranking->compared ? show_size_change : show_size)(bytes).text);
     }
@@ -143,6 +150,13 @@ static void rank_between(struct teller *teller, size_t since, size_t at, struct 
     free(after);
 }
 
+static const char *name_changes(struct teller *teller, const struct ranking *ranking)
+{
+    const char *gains = name_movers(teller, ranking, 1), *losses = name_movers(teller, ranking, -1);
+    return SAY(teller, "Gains: %s.%s%s%s", *gains ? gains : "none", *losses ? " Losses: " : "",
+               losses, *losses ? "." : "");
+}
+
 static void tell_peak(struct teller *teller)
 {
     const struct story *story = teller->story;
@@ -156,39 +170,68 @@ static void tell_peak(struct teller *teller)
     rank_between(teller, end, story->peak, &ranking);
     const char *movers = name_movers(teller, &ranking, 1);
     if (is_notable(top - now, now) && *movers != '\0') {
-        struct finding *finding =
-            add(teller, TONE_PLAIN, "timeline",
-                SAY(teller, "The heap peaked at %s, %s more than at the end", SIZE(top),
-                    SIZE(top - now)),
-                SAY(teller, "That was at %s. What it held beyond the end: %s.",
-                    show_time((int64_t)peak->unix_ms).text, movers));
+        struct finding *finding = add(teller, TONE_PLAIN, "timeline",
+                                      SAY(teller, "The heap peaked at %s, %s more than at the end",
+                                          SIZE(top), SIZE(top - now)),
+                                      SAY(teller, "That was at %s. The difference lay in %s.",
+                                          show_time((int64_t)peak->unix_ms).text, movers));
         finding->at = story->peak;
         finding->since = end;
     }
     free(ranking.rows.items);
 }
 
-static void tell_growth(struct teller *teller)
+static double ms_to_end(const struct teller *teller, size_t moment)
 {
-    const struct story *story = teller->story;
-    if (story->settled + 1 >= story->moments.count)
-        return;
-    size_t end = story->moments.count - 1;
-    const struct point_head *start = head_of(teller, story->settled);
+    return (double)head_of(teller, teller->story->moments.count - 1)->time_ms -
+           (double)head_of(teller, moment)->time_ms;
+}
+
+static double growth_since(const struct teller *teller, size_t moment)
+{
+    return story_held(teller->story, teller->story->moments.count - 1) -
+           story_held(teller->story, moment);
+}
+
+static void tell_growth_since(struct teller *teller, uint32_t since, enum tone tone,
+                              const char *verb)
+{
     struct ranking ranking;
-    rank_between(teller, story->settled, end, &ranking);
+    rank_between(teller, since, teller->story->moments.count - 1, &ranking);
     double grown = ranking.sum.bytes - ranking.base_sum.bytes;
-    if (is_notable(grown, (double)start->figures[FIGURE_HEAP_SITES])) {
-        double seconds = ((double)head_of(teller, end)->time_ms - (double)start->time_ms) / 1000;
+    if (is_notable(grown, (double)head_of(teller, since)->figures[FIGURE_HEAP_SITES])) {
         struct finding *finding =
-            add(teller, TONE_PLAIN, "timeline",
-                SAY(teller, "Live memory grew by %s in the last %s", SIZE(grown),
-                    show_duration(seconds).text),
-                SAY(teller, "The largest gains since %s: %s.",
-                    show_time((int64_t)start->unix_ms).text, name_movers(teller, &ranking, 1)));
-        finding->since = story->settled;
+            add(teller, tone, "timeline",
+                SAY(teller, "Live memory %s by %s in the last %s", verb, SIZE(grown),
+                    show_duration(ms_to_end(teller, since) / 1000).text),
+                name_changes(teller, &ranking));
+        finding->since = since;
     }
     free(ranking.rows.items);
+}
+
+static void tell_growth(struct teller *teller)
+{
+    if (teller->story->settled + 1 < teller->story->moments.count)
+        tell_growth_since(teller, teller->story->settled, TONE_PLAIN, "grew");
+}
+
+/* What a process did just before it was killed would be lost in the growth of weeks. */
+static void tell_surge(struct teller *teller)
+{
+    const struct story *story = teller->story;
+    if (story->settled + SURGE_MOMENTS + 1 >= story->moments.count)
+        return;
+    uint32_t end = (uint32_t)story->moments.count - 1, foot = end;
+    for (uint32_t i = end - 1; i >= end - SURGE_MOMENTS; i--) {
+        if (growth_since(teller, i) > (1 + NOTABLE_SHARE) * growth_since(teller, foot))
+            foot = i;
+    }
+    double surge = growth_since(teller, foot);
+    if (surge >= SURGE_SHARE * (double)head_of(teller, foot)->figures[FIGURE_HEAP_SITES] &&
+        surge * ms_to_end(teller, story->settled) >
+            SURGE_PACE * growth_since(teller, story->settled) * ms_to_end(teller, foot))
+        tell_growth_since(teller, foot, TONE_WARNING, "surged");
 }
 
 static void tell_base(struct teller *teller)
@@ -199,12 +242,10 @@ static void tell_base(struct teller *teller)
     struct ranking ranking;
     rank_profile(teller->profile, &(struct rank_options){.base = base}, &ranking);
     double change = ranking.sum.bytes - ranking.base_sum.bytes;
-    const char *gains = name_movers(teller, &ranking, 1);
-    const char *losses = name_movers(teller, &ranking, -1);
     add(teller, TONE_PLAIN, "owners",
         SAY(teller, "Live memory is %s %s than in %s", SIZE(fabs(change)),
             change < 0 ? "less" : "more", base->source),
-        SAY(teller, "Gains: %s. Losses: %s.", *gains ? gains : "none", *losses ? losses : "none"));
+        name_changes(teller, &ranking));
     free(ranking.rows.items);
 }
 
@@ -217,10 +258,12 @@ static void tell_rss(struct teller *teller)
     enum category most = 0;
     for (enum category category = 0; category < CATEGORY_COUNT; category++)
         most = categories[category].resident > categories[most].resident ? category : most;
+    const char *lead = explanation->basis == BASIS_AUDIT ? "The largest parts: "
+                                                         : "The largest parts, as requested: ";
     const char *parts = "";
     for (size_t i = 0; i < explanation->groups.count && i < PARTS_TOLD; i++) {
         const struct group *group = &explanation->groups.items[i];
-        parts = SAY(teller, "%s%s%s (%s%s%s)", parts, i ? ", " : "The largest parts: ", group->name,
+        parts = SAY(teller, "%s%s%s (%s%s%s)", parts, i ? ", " : lead, group->name,
                     SIZE(group->share.resident), i == 0 && *group->variables ? ", set by " : "",
                     i == 0 ? group->variables : "");
     }
@@ -307,8 +350,8 @@ static void tell_untracked(struct teller *teller)
 void findings_gather(struct findings *findings, const struct story *story)
 {
     static void (*const tellings[])(struct teller *) = {
-        tell_limit, tell_swap,   tell_suspects, tell_base,      tell_rss,        tell_owners,
-        tell_peak,  tell_growth, tell_idle,     tell_untracked, tell_no_suspect,
+        tell_limit,  tell_surge, tell_swap,   tell_suspects, tell_base,      tell_rss,
+        tell_owners, tell_peak,  tell_growth, tell_idle,     tell_untracked, tell_no_suspect,
     };
     *findings = (struct findings){0};
     struct teller teller = {story, story->profile, story->explanation, findings};

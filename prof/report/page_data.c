@@ -3,11 +3,13 @@
  *
  *     changes   site, bytes, count, deviation, birth, and so on for the next site
  *     samples   site, bin of sizes, bin of ages, bytes, and so on */
+#include "prof/report/names.h"
 #include "prof/report/page.h"
 #include "prof/report/page_sites.h"
 #include "prof/report/rank.h"
 #include "prof/report/statistics.h"
 #include "prof/report/units.h"
+#include "prof/report/writers.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -230,6 +232,21 @@ static void json_classes(struct json *json, const struct explanation *explanatio
     json_array_end(json);
 }
 
+static void json_placed_stack(struct json *json, struct profile *profile, uint32_t site)
+{
+    struct stack stack =
+        site_frames(profile, &profile->sites.items[site], &(struct write_options){0});
+    json_array(json, "stack");
+    for (uint32_t at = 0; at < stack.depth; at++) {
+        const char *name = frame_name(profile, stack.frames[at]);
+        const struct frame *frame = &profile->frames.items[stack.frames[at]];
+        if (frame->file != NULL)
+            name = pool_format(&profile->pool, "%s (%s:%u)", name, frame->file, frame->line);
+        json_shown(json, NULL, name);
+    }
+    json_array_end(json);
+}
+
 static void json_suspect(struct writer *writer, const struct suspect *suspect)
 {
     struct json *json = &writer->json;
@@ -248,6 +265,7 @@ static void json_suspect(struct writer *writer, const struct suspect *suspect)
     json_unsigned(json, "falls", growth->falls);
     json_rounded(json, "age_before", growth->age_before_ms);
     json_rounded(json, "age_after", growth->age_after_ms);
+    json_placed_stack(json, writer->profile, suspect->site);
     json_object_end(json);
 }
 
@@ -300,7 +318,7 @@ static void json_samples(struct writer *writer)
         struct cell cell = {.key = {writer->numbers.own[site], bin_of(&size_bounds, sample->size),
                                     bin_of(&age_bounds, sample->age_ms)}};
         uint32_t index = hash_intern(&keys, cell.key, sizeof cell.key, cells.count);
-        if (index == cells.count)
+        if (index >= cells.count)
             *ARRAY_PUSH(cells) = cell;
         cells.items[index].bytes += (double)sample->size * sample->weight;
     }

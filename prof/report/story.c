@@ -10,7 +10,7 @@
 #define STRETCHES 400
 
 /* Start-up is over when memory first comes near the least that it holds once this share of the
- * history has passed. */
+ * history has passed. If that is on an early hill, the foot of the hill is taken. */
 #define EARLY_SHARE 0.1
 #define NEAR_SHARE 0.98
 
@@ -18,6 +18,11 @@ static double held(const struct timeline_point *point)
 {
     const uint64_t *figures = point->head.figures;
     return (double)figures[FIGURE_HEAP_SITES] + (double)figures[FIGURE_MAPPING_SITES];
+}
+
+double story_held(const struct story *story, size_t moment)
+{
+    return held(story->moments.items[moment]);
 }
 
 static void keep(struct story *story, const struct timeline_point *point)
@@ -77,19 +82,26 @@ static uint32_t find_settled(const struct story *story)
     }
     while (settled < last && held(moments[settled]) < NEAR_SHARE * least)
         settled++;
+    for (uint32_t i = settled; i < last && (double)moments[i]->head.time_ms < early_ms; i++)
+        settled = held(moments[i]) < held(moments[settled]) ? i : settled;
     return settled;
+}
+
+/* Without an audit, the explanation's last caveat says what its figures rest on. The page says so
+ * itself, for whichever moment it shows. */
+static const struct explanation *explain(struct profile *profile)
+{
+    size_t caveats = profile->caveats.count;
+    const struct explanation *explanation = explain_profile(profile);
+    profile->caveats.count -= explanation->basis != BASIS_AUDIT && profile->caveats.count > caveats;
+    return explanation;
 }
 
 void story_gather(struct story *story, struct profile *profile, struct profile *base)
 {
     *story = (struct story){.profile = profile, .base = base, .peak = NONE};
-    story->explanation = explain_profile(profile);
-    if (base != NULL) {
-        /* Only the base's sites are shown, so what is unknown of its RSS needs no remark. */
-        size_t caveats = base->caveats.count;
-        story->base_explanation = explain_profile(base);
-        base->caveats.count = caveats;
-    }
+    story->explanation = explain(profile);
+    story->base_explanation = base != NULL ? explain(base) : NULL;
     if (profile->timeline == NULL)
         return;
     leaks_find(profile, &story->leaks);

@@ -21,3 +21,6 @@ struct story {
 /* Names must have been resolved in both profiles, which must outlast the story. */
 void story_gather(struct story *story, struct profile *profile, struct profile *base);
 void story_release(struct story *story);
+
+/* The bytes of all sites at a moment, hidden ones included. */
+double story_held(const struct story *story, size_t moment);

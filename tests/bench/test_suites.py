@@ -73,6 +73,10 @@ class Suites(unittest.TestCase):
                              ["median", "slowest"])
         self.assertIn("million, not asked", found["top-pause"])
 
+    def test_report(self):
+        self.assert_positive(tables("report")["report"], ["write", "open", "choose a moment"],
+                             ["median", "slowest"])
+
     def test_soak(self):
         found = tables("soak", "--server", "mariadb", "--rounds", "3")
         self.assert_positive(found["soak-verdict"], ["mariadb on tallymalloc", "limit"],

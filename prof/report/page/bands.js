@@ -2,6 +2,7 @@
  * low and restless ones high, so that a hill keeps its shape. */
 
 const BAND_COUNT = 9, SUSPECT_BANDS = 3, MOVER_BANDS = 4;
+const MOVER_SHARE = 0.01, VISIBLE_SHARE = 0.002;
 
 /* Each bundle's highest value, and how far it moved once the program had started. */
 function survey(bundles) {
@@ -23,11 +24,11 @@ function survey(bundles) {
 function chooseBundles(bundles) {
   const rows = survey(bundles).filter(row => row.high && (state.mappings || !row.entry.mapped));
   const by = field => [...rows].sort((a, b) => b[field] - a[field]);
-  const worthABand = sum(rows, row => row.high) / 100;
+  const whole = sum(rows, row => row.high);
   const chosen = new Set([
     ...by("swing").filter(row => suspectOwners.has(row.entry)).slice(0, SUSPECT_BANDS),
-    ...by("swing").filter(row => row.swing > worthABand).slice(0, MOVER_BANDS),
-    ...by("high"),
+    ...by("swing").filter(row => row.swing > MOVER_SHARE * whole).slice(0, MOVER_BANDS),
+    ...by("high").filter(row => row.high > VISIBLE_SHARE * whole),
   ]);
   const restlessness = row => Math.round(4 * row.swing / row.high);
   return [...chosen].slice(0, BAND_COUNT).sort((a, b) => restlessness(a) - restlessness(b) ||

@@ -37,7 +37,8 @@ function addToBin(bin, site, bytes) {
 }
 
 function histogram(id, title, bins) {
-  const used = bins.slice(bins.findIndex(bin => bin.bytes), bins.findLastIndex(bin => bin.bytes) + 1);
+  const holds = bin => bin.bytes > 0;
+  const used = bins.slice(bins.findIndex(holds), bins.findLastIndex(holds) + 1);
   const most = largest(used, bin => bin.bytes);
   const chief = bin => data.names[[...bin.owners].sort((a, b) => b[1] - a[1])[0]?.[0]];
   return html("div", {id}, table([

@@ -8,6 +8,8 @@ const CATEGORY_COLOURS = {
 const GROUPS_SHOWN = 8;
 let breakdownOpen = false;
 
+const isAudited = () => state.at === END && data.audit !== undefined;
+
 /* The groups of the heap, or of the mappings, with the smallest folded into one row. */
 function groupRows(mapped) {
   const audited = new Map(state.at !== END ? [] : data.audit?.groups
@@ -29,7 +31,7 @@ function groupRows(mapped) {
 /* An audit and the counters measure differently, so a change is taken from the counters alone. */
 function categoryRows() {
   const counted = moments[state.at].categories, before = moments[state.since]?.categories;
-  const resident = state.at === END && data.audit ? data.audit.categories : counted;
+  const resident = isAudited() ? data.audit.categories : counted;
   return data.categories.map(({key, title, has_change: hasChange}, index) => ({
     key, title, resident: resident?.[index],
     change: before && counted && hasChange ? counted[index] - before[index] : undefined,
@@ -51,10 +53,10 @@ function breakdownTable(categories) {
   return table([
     {title: "Part", cell: row => [row.key && swatch(CATEGORY_COLOURS[row.key]), row.title],
       class: "wraps"},
-    size("Resident", "resident"),
+    size(isAudited() ? "Resident" : "Resident, at most", "resident"),
     size("Requested", "bytes"),
     shown.base && numberColumn("Change", row => row.change === undefined ? "" : signed(row.change)),
-    state.at === END && size("Untracked", "untracked"),
+    state.at === END && size("Not in performance_schema", "untracked"),
     has("variables") && {title: "Set by", cell: row => html("code", {}, row.variables)},
   ], rows, row => row.key ? "whole" : "part");
 }
@@ -62,34 +64,34 @@ function breakdownTable(categories) {
 function breakdownBasis() {
   if (!moments[state.at].categories)
     return "This source does not say what was resident, so these are the bytes requested.";
-  if (state.at === END && data.audit)
-    return "Resident bytes come from asking the kernel about every page. Untracked bytes are " +
-      "those that performance_schema does not see.";
-  return "For this moment only counters were kept: each resident figure is the most that it " +
-    "could be, and thread stacks count as unexplained.";
+  if (isAudited())
+    return "These are resident bytes: the kernel was asked about every page.";
+  return "No pages were counted at this moment, so each figure is the most that could be " +
+    "resident. Unexplained is the threads' stacks, less all that was allocated and never touched.";
 }
 
 function drawBreakdown() {
-  const {rss, limit} = {...moments[state.at], ...state.at === END && data.audit};
+  const {rss, limit} = {...moments[state.at], ...isAudited() && data.audit};
   const categories = categoryRows();
   const present = categories.filter(category => category.resident);
   const whole = sum(present, category => Math.max(category.resident, 0));
   fill(byId("breakdown-title"), present.length ? "Where the RSS is" : "Where the memory is",
     present.length > 0 && html("span", {class: "quiet"}, `: ${showSize(rss)}`,
       limit > 0 && ` of ${showSize(limit)} ${data.limit_is_cgroup ? "allowed" : "RAM"}`));
-  const details = [breakdownTable(categories), help(breakdownBasis())];
-  if (present.length === 0) return refill(byId("breakdown-body"), details);
+  const parts = breakdownTable(categories), basis = help(breakdownBasis());
+  if (present.length === 0) return refill(byId("breakdown-body"), parts, basis);
   refill(byId("breakdown-body"),
     html("div", {class: "strip", "aria-hidden": true}, present.map(({key, title, resident}) =>
       html("span", {title, style: {width: percent(resident, whole),
         background: paint(CATEGORY_COLOURS[key])}}))),
     html("div", {}, present.map(({key, title, resident}) =>
       keyEntry(CATEGORY_COLOURS[key], `${title} `, html("b", {}, showSize(resident))))),
+    basis,
     html("details", {open: breakdownOpen ? "" : null},
       html("summary", {"data-key": "parts",
         click: event => { breakdownOpen = !event.target.parentNode.open; }},
       data.groups.length ? "Each part, and the setting that sizes it" : "Each part"),
-      details));
+      parts));
 }
 
 function startBreakdown() {

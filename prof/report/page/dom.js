@@ -66,14 +66,22 @@ function refill(node, ...children) {
     ?.focus({preventScroll: true});
 }
 
+/* Keeps the section in use where it is on the screen, while those above it change their height. */
+function holdingStill(change) {
+  const section = document.activeElement?.closest("section");
+  const before = section?.getBoundingClientRect().top;
+  change();
+  if (section) scrollBy(0, section.getBoundingClientRect().top - before);
+}
+
 const TIP_DISTANCE = 14;
 
 function showTip(event, ...lines) {
   const tip = fill(byId("tip"), lines.filter(Boolean).map(line => html("div", {}, line)));
   tip.hidden = false;
   tip.style.left = "0";
-  const place = (at, size, room) =>
-    `${at + TIP_DISTANCE + size < room ? at + TIP_DISTANCE : Math.max(at - TIP_DISTANCE - size, 0)}px`;
+  const place = (at, size, room) => at + TIP_DISTANCE + size < room
+    ? `${at + TIP_DISTANCE}px` : `${Math.max(at - TIP_DISTANCE - size, 0)}px`;
   tip.style.top = place(event.clientY, tip.offsetHeight, innerHeight);
   tip.style.left = place(event.clientX, tip.offsetWidth, document.documentElement.clientWidth);
 }

@@ -108,7 +108,8 @@ function plantTree() {
   flame.zoom = flame.cursor = flame.nodes[0];
 }
 
-const widest = nodes => nodes.reduce((best, node) => node.width > best.width ? node : best, nodes[0]);
+const widest = nodes =>
+  nodes.reduce((best, node) => node.width > best.width ? node : best, nodes[0]);
 
 /* Brings the widest match into view, and zooms to it if it is too narrow to read. */
 function showInFlame() {

@@ -12,8 +12,10 @@ function foldedTable(columns, rows) {
 function classTable() {
   const held = row => row.live + row.free;
   const rows = [...data.classes].sort((a, b) => held(b) - held(a));
-  return html("div", {id: "classes"}, html("h3", {}, "Size classes, at the end"), foldedTable([
-    {title: "Class", class: "unbroken", cell: row => row.size ? `${showCount(row.size)} B` : "none"},
+  return html("div", {id: "classes"}, html("h3", {}, "Resident bytes by size class, at the end"),
+    foldedTable([
+    {title: "Class", class: "unbroken",
+      cell: row => row.size ? `${showCount(row.size)} B` : "other"},
     {title: [keyEntry("band-1", "live"), keyEntry("band-2", "free")],
       cell: row => meter([[row.live, "band-1"], [row.free, "band-2"]], held(rows[0]))},
     numberColumn("Live", row => showSize(row.live)),

@@ -48,7 +48,7 @@ function choose(changes) {
   shown.base = state.since === null ? null : valuesAt(state.since);
   shown.sites = sites.filter(site => state.mappings || !site.mapped);
   shown.matches = state.search ? matchNames(state.search) : null;
-  for (const draw of views) draw();
+  holdingStill(() => views.forEach(draw => draw()));
   saveSoon();
 }
 

@@ -16,7 +16,7 @@ function sparkline(series) {
 
 function suspectCard(suspect, series) {
   const site = sites[suspect.site];
-  const stack = site.path.map(name => html("li", {class: "name"}, data.names[name])).reverse();
+  const stack = suspect.stack.map(frame => html("li", {class: "name"}, frame));
   return html("div", {class: "suspect columns"},
     html("div", {},
       html("h3", {class: "name"}, nameButton(ownerName(site), site.mapped)),
@@ -24,9 +24,9 @@ function suspectCard(suspect, series) {
         `It holds ${showSize(suspect.bytes)} in ${showCount(suspect.count)} blocks.`,
         suspect.hours_to_limit >= 0 &&
           ` Alone it reaches the limit in ${showDuration(suspect.hours_to_limit * HOUR)}.`),
-      html("p", {}, `It grew by ${showSize(suspect.grown)} (± ${showSize(suspect.error)}) in the ` +
-        `last ${showDuration(suspect.span)}: up in ${suspect.rises} of ${suspect.steps} steps, ` +
-        `down in ${suspect.falls}. The mean age of its blocks went from ` +
+      html("p", {}, `It grew by ${showSize(suspect.grown)} (± ${showSize(suspect.error)}) ` +
+        `in the last ${showDuration(suspect.span)}: up in ${suspect.rises} of ${suspect.steps} ` +
+        `steps, down in ${suspect.falls}. The mean age of its blocks went from ` +
         `${showDuration(suspect.age_before)} to ${showDuration(suspect.age_after)}.`),
       html("details", {}, html("summary", {}, "The stack that grew most"),
         html("ol", {class: "stack"}, stack))),
@@ -38,7 +38,8 @@ function startSuspects() {
   if (!data.leaks) return;
   const {suspects, no_verdict: noVerdict} = data.leaks;
   const series = seriesOf(owners, suspects.map(suspect => owners.of[suspect.site]));
-  fill(byId("suspects-body"), suspects.map((suspect, index) => suspectCard(suspect, series[index])),
+  fill(byId("suspects-body"),
+    suspects.map((suspect, index) => suspectCard(suspect, series[index])),
     suspects.length === 0 &&
       html("p", {}, noVerdict ?? "None: nothing grows steadily while its blocks grow old."));
 }

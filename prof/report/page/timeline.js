@@ -12,7 +12,7 @@ const timeline = {
 };
 
 /* The RSS is drawn only over a whole stack: next to a part of one it would mislead. */
-const showsRss = () => state.mappings && !timeline.hidden.has("RSS");
+const showsRss = () => state.mappings && !byId("moving").checked;
 
 function outline(indexes, x, yOf) {
   return indexes.map(index => `${x(moments[index].time).toFixed(1)},${yOf(index).toFixed(1)}`);
@@ -22,7 +22,9 @@ function stackBands(indexes) {
   let floor = new Float64Array(moments.length);
   return timeline.bands.filter(band => !timeline.hidden.has(band.colour)).map(band => {
     const below = floor;
-    floor = below.map((bytes, index) => bytes + band.series[index]);
+    const steady = byId("moving").checked
+      ? band.series.slice(data.settled).reduce((a, b) => Math.min(a, b)) : 0;
+    floor = below.map((bytes, index) => bytes + Math.max(band.series[index] - steady, 0));
     return {band, below, above: floor, top: largest(indexes, index => floor[index])};
   });
 }
@@ -32,7 +34,8 @@ function drawPlot() {
   const from = moments[timeline.first], to = moments[timeline.last];
   const indexes = [...moments.keys()].slice(timeline.first, timeline.last + 1);
   const layers = stackBands(indexes), right = width - PLOT.right, bottom = height - PLOT.bottom;
-  const measured = showsRss() ? indexes.filter(index => moments[index].rss) : [];
+  const measured = showsRss() && !timeline.hidden.has("RSS")
+    ? indexes.filter(index => moments[index].rss) : [];
   const most = Math.max(largest(layers, layer => layer.top),
     largest(measured, index => moments[index].rss));
   const limit = measured.length && to.limit < 1.5 * most ? to.limit : 0;
@@ -78,8 +81,7 @@ function drawMarks(at, since) {
 function bandButton(key, colour, name, series) {
   const click = () => {
     if (!timeline.hidden.delete(key)) timeline.hidden.add(key);
-    drawPlot();
-    drawTimeline();
+    replot();
   };
   const compared = state.since !== null && state.since !== OTHER;
   return html("button", {type: "button", title: name, "data-key": key, click,
@@ -101,7 +103,7 @@ function drawTimeline() {
   timeline.bandsFor = wanted;
   drawMarks(state.at, state.since);
   refill(byId("bands"),
-    state.mappings && bandButton("RSS", "text", "RSS (the line)", moments.map(({rss}) => rss)),
+    showsRss() && bandButton("RSS", "text", "RSS (the line)", moments.map(({rss}) => rss)),
     timeline.bands.map(({colour, name, series}) =>
       bandButton(colour, colour, name, series)).reverse());
   byId("chart").setAttribute("aria-valuenow", state.at);
@@ -110,11 +112,15 @@ function drawTimeline() {
   byId("zoom-out").disabled = timeline.first === 0 && timeline.last === END;
 }
 
+function replot() {
+  drawPlot();
+  drawTimeline();
+}
+
 function zoomTimeline(one, other) {
   if (one === null || one === OTHER) return;
   Object.assign(timeline, {first: Math.min(one, other), last: Math.max(one, other)});
-  drawPlot();
-  drawTimeline();
+  replot();
 }
 
 function momentUnder(event) {
@@ -192,9 +198,7 @@ function startTimeline() {
       "and lows stay.");
   followPointer(chart);
   followKeys(chart);
-  addEventListener("resize", () => {
-    drawPlot();
-    drawTimeline();
-  });
+  byId("moving").addEventListener("change", replot);
+  addEventListener("resize", replot);
   views.push(drawTimeline);
 }
