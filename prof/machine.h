@@ -38,12 +38,11 @@ INLINE uintptr_t word_at(uintptr_t address)
 #define SIGNAL_FP SIGNAL_SAVED(REG_RBP)
 #define SIGNAL_LINK 0
 
-INLINE struct registers registers_here(void)
+INLINE void registers_here(struct registers *now)
 {
-    struct registers now = {0};
+    now->link = 0;
     __asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
-                     : "=r"(now.pc), "=r"(now.sp), "=r"(now.fp));
-    return now;
+                     : "=r"(now->pc), "=r"(now->sp), "=r"(now->fp));
 }
 
 INLINE uintptr_t strip_signature(uintptr_t address)
@@ -73,14 +72,13 @@ INLINE void prefetch_to_write(uintptr_t address)
 #define SIGNAL_LINK SIGNAL_SAVED(regs[30])
 
 /* The clobber makes the function save its return address first. */
-INLINE struct registers registers_here(void)
+INLINE void registers_here(struct registers *now)
 {
-    struct registers now = {0};
+    now->link = 0;
     __asm__ volatile("mov %2, x29; mov %1, sp; adr %0, 1f; 1:"
-                     : "=r"(now.pc), "=r"(now.sp), "=r"(now.fp)
+                     : "=r"(now->pc), "=r"(now->sp), "=r"(now->fp)
                      :
                      : "x30");
-    return now;
 }
 
 /* Removes pointer authentication bits with xpaclri, which older processors ignore. */

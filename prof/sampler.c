@@ -27,14 +27,18 @@
  * the program. */
 #define SAMPLES_PER_CORRECTION 13
 
+/* A draw is one long chain of arithmetic, so several take little longer than one. */
+#define DRAW_BATCH 4
+
 /* Between the states of a SplitMix64 generator. */
 #define RANDOM_STEP 0x9e3779b97f4a7c15U
 
 struct __attribute__((may_alias)) thread_state {
     uint64_t random;
-    double next_draw; /* the next interval, in means: made early, so that nothing waits for it */
+    double draws[DRAW_BATCH]; /* intervals to come, in means */
     uint64_t name_ms; /* when `name` was read */
-    uint16_t name_reads, samples;
+    uint16_t samples;
+    uint8_t name_reads, draws_left;
     uint32_t forks; /* `id` is good while this is the process's count */
     int id;
     uint8_t lg_drawn;   /* the rate of the interval that is running */
@@ -86,11 +90,14 @@ static double mean_of(unsigned lg_sample)
     return (double)((int64_t)1 << lg_sample);
 }
 
-INLINE void draw_ahead(struct thread_state *state)
+SAMPLE_CODE static NOINLINE void draw_batch(struct thread_state *state)
 {
-    state->random += RANDOM_STEP;
-    double uniform = (double)(int64_t)((scramble(state->random) >> 11) + 1) * 0x1p-53;
-    state->next_draw = exponential_quantile(uniform);
+    for (unsigned i = 0; i < DRAW_BATCH; i++) {
+        state->random += RANDOM_STEP;
+        double uniform = (double)(int64_t)((scramble(state->random) >> 11) + 1) * 0x1p-53;
+        state->draws[i] = exponential_quantile(uniform);
+    }
+    state->draws_left = DRAW_BATCH;
 }
 
 /* The floor of an exponential variable is below s exactly when the variable is. */
@@ -101,8 +108,9 @@ INLINE int64_t draw_interval(struct thread_state *state)
         return (int64_t)INTERVAL_MAX;
     if (state->lg_drawn == 0)
         return -1;
-    double interval = state->next_draw * mean_of(state->lg_drawn);
-    draw_ahead(state);
+    if (!state->draws_left)
+        draw_batch(state);
+    double interval = state->draws[--state->draws_left] * mean_of(state->lg_drawn);
     return (int64_t)(interval < INTERVAL_MAX ? interval : INTERVAL_MAX);
 }
 
@@ -133,7 +141,6 @@ int64_t sampler_thread_start(struct observed_thread *thread)
     if (!state->started) {
         state->started = true;
         state->random = scramble(ADD(seeds, RANDOM_STEP));
-        draw_ahead(state);
         sampler_set_thread_active(thread, LOAD(settings.thread_active_init));
     }
     return draw_interval(state);

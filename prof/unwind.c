@@ -186,7 +186,9 @@ SAMPLE_CODE static NOINLINE unsigned walk_from(const struct origin *origin, uint
 /* The walk begins in this function's frame, which `origin` keeps from being left by a tail call. */
 SAMPLE_CODE unsigned unwind(const void *caller, uintptr_t *frames, unsigned capacity)
 {
-    struct origin origin = {registers_here(), 0, strip_signature((uintptr_t)caller)};
+    struct origin origin;
+    registers_here(&origin.registers);
+    origin.caller = strip_signature((uintptr_t)caller);
     origin.top = stack_top(origin.registers.sp);
     unsigned depth = origin.top ? routes_follow(&origin, frames, capacity) : 0;
     return depth ? depth : walk_from(&origin, frames, capacity);

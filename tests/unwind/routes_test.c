@@ -18,7 +18,8 @@
 static NOINLINE bool has_route(void)
 {
     uintptr_t caller = strip_signature((uintptr_t)__builtin_return_address(0));
-    struct origin origin = {registers_here(), 0, caller};
+    struct origin origin = {.caller = caller};
+    registers_here(&origin.registers);
     origin.top = stack_top(origin.registers.sp);
     uintptr_t frames[DEPTH_MAX], tag;
     unsigned depth = routes_follow(&origin, frames, DEPTH_MAX);
