@@ -101,6 +101,8 @@ static int write_value(struct ctl_call call, const void *value)
 
 static int serve(struct ctl_call call, struct exchange exchange)
 {
+    if (lock_is_interrupted())
+        return EAGAIN;
     const struct ctl_name *row = call.name;
     bool takes_value = row->write && row->type != CTL_ACTION;
     if ((!takes_value && (exchange.new_value || exchange.new_length)) ||

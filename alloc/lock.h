@@ -21,6 +21,13 @@ extern HIDDEN __thread bool lock_holds_all;
  * interrupted the library, and must take no lock. */
 extern HIDDEN __thread unsigned lock_depth;
 
+/* For entry points: whether the caller is a signal handler or a debugger that has interrupted the
+ * library under a lock. A fork handler may go on, for it passes through them. */
+INLINE bool lock_is_interrupted(void)
+{
+    return UNLIKELY(lock_depth > lock_holds_all);
+}
+
 void lock_wait(struct lock *lock);
 void lock_wake(struct lock *lock);
 

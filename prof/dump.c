@@ -4,6 +4,7 @@
 #include "alloc/log.h"
 #include "alloc/os.h"
 #include "alloc/records.h"
+#include "prof/descriptors.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -38,7 +39,7 @@ static uint64_t complained_ms;
 
 struct job {
     const struct dump_order *order;
-    long file;
+    struct descriptor file; /* the program may close it at any moment, and reuse its number */
     int error;
     uint64_t size, size_limit;
     uint64_t charged; /* against the cap */
@@ -127,8 +128,10 @@ static void write_piece(void *context, const char *bytes, size_t length)
         job->error = EFBIG;
     if (!job->error && job->order->capped)
         job->error = charge(job, length);
+    if (!job->error && !descriptor_check(&job->file))
+        job->error = EBADF;
     if (!job->error) {
-        int file = (int)job->file;
+        int file = job->file.number;
         text_sink_descriptor(&file, bytes, length);
         job->error = error_of(file);
     }
@@ -137,6 +140,8 @@ static void write_piece(void *context, const char *bytes, size_t length)
 /* Writes the profile to `job->file`. Returns 0 or an error number. */
 static int fill(struct job *job)
 {
+    if (job->file.number < 0)
+        return EMFILE;
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     OS_CALL(SYS_prlimit64, 0, RLIMIT_FSIZE, NULL, &limit);
     job->size_limit = limit.rlim_cur;
@@ -147,10 +152,18 @@ static int fill(struct job *job)
     return job->error;
 }
 
+static int open_file(struct job *job, const char *path, int flags)
+{
+    long number = OS_CALL(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CLOEXEC | flags, FILE_MODE);
+    job->file = descriptor_adopt(number);
+    return error_of(number);
+}
+
 /* A network file system may report a full disk only now. */
 static int close_file(struct job *job, int error)
 {
-    int late_error = error_of(OS_CALL(SYS_close, job->file));
+    int late_error =
+        descriptor_check(&job->file) ? error_of(OS_CALL(SYS_close, job->file.number)) : EBADF;
     return error || late_error == EINTR ? error : late_error;
 }
 
@@ -214,10 +227,9 @@ static int create_hidden(struct job *job)
                     attempt);
         if (text_is_cut(&name))
             return ENAMETOOLONG;
-        job->file = OS_CALL(SYS_openat, AT_FDCWD, job->hidden_path,
-                            O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
-        if (job->file != -EEXIST)
-            return error_of(job->file);
+        int error = open_file(job, job->hidden_path, O_CREAT | O_EXCL);
+        if (error != EEXIST)
+            return error;
     }
     return EEXIST;
 }
@@ -238,12 +250,12 @@ static int write_new_file(struct job *job)
 /* For callers that make a temporary file or a pipe, and read the dump through their descriptor. */
 static int write_in_place(struct job *job)
 {
-    job->file = OS_CALL(SYS_openat, AT_FDCWD, job->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-    if (job->file < 0)
-        return error_of(job->file);
-    int error = fill(job);
+    int error = open_file(job, job->path, O_NOCTTY);
     if (error)
-        OS_CALL(SYS_ftruncate, job->file, 0);
+        return error;
+    error = fill(job);
+    if (error && descriptor_check(&job->file))
+        OS_CALL(SYS_ftruncate, job->file.number, 0);
     return close_file(job, error);
 }
 
@@ -301,6 +313,11 @@ static int run(struct job *job)
 
 int dump_write(const struct dump_order *order)
 {
+    if (lock_is_interrupted()) {
+        log_print("tallymalloc: no heap profile: a signal handler has interrupted the allocator");
+        ADD(usage.failed, 1);
+        return EAGAIN;
+    }
     int error = CAP_REACHED;
     if (!order->capped || !LOAD(cap_reached)) {
         struct job *job = record_alloc(sizeof *job);

@@ -28,8 +28,9 @@ struct dump_order {
     struct text *name;  /* if not NULL, gets the file's absolute path */
 };
 
-/* Returns 0, EDQUOT if the cap refused it, or EFAULT. A failure is logged with the path and the
- * cause, though a capped dump does not repeat the same complaint more than once a minute.
+/* Returns 0, EDQUOT if the cap refused it, EAGAIN if lock_is_interrupted, or EFAULT. A failure is
+ * logged with the path and the cause, though a capped dump does not repeat the same complaint more
+ * than once a minute.
  *
  * If `path` is an empty file, a pipe or a device, the text goes into it. If it is an earlier dump,
  * that is kept as PATH.~N~ and counts against the cap. */

@@ -312,7 +312,7 @@ void gperftools_destruct(void)
 EXPORT void HeapProfilerStart(const char *prefix)
 {
     heap_start();
-    if (prefix)
+    if (prefix && !lock_is_interrupted())
         begin_with(prefix, false);
 }
 
@@ -325,7 +325,8 @@ EXPORT int IsHeapProfilerRunning(void)
 EXPORT void HeapProfilerStop(void)
 {
     heap_start();
-    if (__atomic_exchange_n(&running, false, __ATOMIC_ACQ_REL) && !was_active)
+    if (__atomic_exchange_n(&running, false, __ATOMIC_ACQ_REL) && !was_active &&
+        !lock_is_interrupted())
         sampler_set_active(false);
 }
 
@@ -359,6 +360,8 @@ static void append(void *context, const char *bytes, size_t length)
 
 EXPORT char *GetHeapProfile(void)
 {
+    if (lock_is_interrupted())
+        return NULL;
     struct string string = {calloc(1, 1), 0, 1};
     if (!IsHeapProfilerRunning())
         return string.bytes;

@@ -3,6 +3,7 @@
 
 #include "alloc/options.h"
 #include "alloc/os.h"
+#include "prof/descriptors.h"
 #include "prof/modules.h"
 #include "prof/sampler.h"
 
@@ -167,15 +168,18 @@ static void add_maps(struct text *text)
 {
     text_add(text, "\nMAPPED_LIBRARIES:\n");
     /* Once the first thread has ended, only the others' views have the mappings. */
-    long file = OS_CALL(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        file = OS_CALL(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return;
+    long number = OS_CALL(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    if (number < 0)
+        number = OS_CALL(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    struct descriptor file = descriptor_adopt(number);
     char piece[MAPS_PIECE];
-    for (long got; (got = OS_CALL(SYS_read, file, piece, sizeof piece)) > 0 || got == -EINTR;)
-        text_add_bytes(text, piece, got > 0 ? (size_t)got : 0);
-    OS_CALL(SYS_close, file);
+    while (descriptor_check(&file)) {
+        long got = OS_CALL(SYS_read, file.number, piece, sizeof piece);
+        if (got > 0)
+            text_add_bytes(text, piece, (size_t)got);
+        else if (got != -EINTR)
+            descriptor_close(&file);
+    }
 }
 
 struct heap_request heap_request_jemalloc(void)

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -55,9 +56,16 @@ static struct link_map *first_map(void)
     return &_r_debug ? _r_debug.r_map : NULL;
 }
 
+static bool is_the_allocator(void)
+{
+    /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's */
+    extern HIDDEN const char __ehdr_start[], _etext[];
+    return (uintptr_t)malloc >= (uintptr_t)__ehdr_start && (uintptr_t)malloc < (uintptr_t)_etext;
+}
+
 /* dlopen allocates before it adds to the list, so when we are the process's malloc, all that is
- * there at our first call came at start-up. If we follow the loader's own entry, we may have been
- * opened later ourselves, and only what precedes that entry is certain. */
+ * there at our first call came at start-up. If we are not, or follow the loader's own entry and so
+ * may have been opened later ourselves, only what precedes that entry is certain. */
 void images_start(void)
 {
     extern HIDDEN ElfW(Dyn) _DYNAMIC[] __attribute__((weak));
@@ -65,7 +73,7 @@ void images_start(void)
     unsigned count = 0;
     for (struct link_map *map = first_map(); map; map = map->l_next) {
         count++;
-        seen_self |= map->l_ld == _DYNAMIC;
+        seen_self |= map->l_ld == _DYNAMIC && is_the_allocator();
         if (!seen_self && count > 1 && map->l_addr == _r_debug.r_ldbase)
             break;
     }

@@ -246,6 +246,12 @@ static void enter(void)
     }
 }
 
+/* A child that ran no fork handler may have a lock whose holder is gone. */
+static bool may_lock(void)
+{
+    return lock_depth == 0 && os_process_is_adopted();
+}
+
 static NOINLINE struct stack *take_stack(const void *caller)
 {
     uintptr_t frames[STACK_DEPTH_MAX];
@@ -263,7 +269,7 @@ void mappings_report(const struct mapping_change *change)
                                           .born_ms = os_now_ms()};
         OS_CALL(SYS_prctl, PR_GET_NAME, report.mapping.thread_name);
     }
-    if (lock_depth > 0) {
+    if (!may_lock()) {
         defer(&report);
         return;
     }
@@ -276,7 +282,7 @@ void mappings_report(const struct mapping_change *change)
 
 bool mappings_flags_at(uintptr_t address, unsigned *flags)
 {
-    if (lock_depth > 0) {
+    if (!may_lock()) {
         ADD(usage.dropped, 1);
         return false;
     }

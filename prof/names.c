@@ -252,7 +252,7 @@ static const struct ctl_name names[] = {
     {"tally.prof.record_bytes", CTL_UINT64, CTL_PUBLIC, read_stacks, NULL,
      .help = "Bytes that samples and stacks take.", offsetof(struct stacks_usage, bytes)},
     {"tally.prof.dropped_samples", CTL_UINT64, CTL_PUBLIC, read_sampler, NULL,
-     .help = "Samples lost for lack of memory.", offsetof(struct sampler_status, dropped)},
+     .help = "Samples lost for lack of memory, or in a signal handler.", offsetof(struct sampler_status, dropped)},
     {"tally.prof.off_ms", CTL_UINT64, CTL_PUBLIC, read_sampler, NULL,
      .help = "How long sampling has been off, since the start or the last reset.",
      offsetof(struct sampler_status, off_ms)},

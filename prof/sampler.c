@@ -36,7 +36,7 @@
 struct __attribute__((may_alias)) thread_state {
     uint64_t random;
     double draws[DRAW_BATCH]; /* intervals to come, in means */
-    uint64_t name_ms; /* when `name` was read */
+    uint64_t name_ms;         /* when `name` was read */
     uint16_t samples;
     uint8_t name_reads, draws_left;
     uint32_t forks; /* `id` is good while this is the process's count */
@@ -152,7 +152,11 @@ SAMPLE_CODE bool sampler_offer(struct observed_thread *thread, size_t size, int6
     struct thread_state *state = state_of(thread);
     state->lg_offered = state->lg_drawn;
     *interval = draw_interval(state);
-    return LOAD(settings.active) && !state->excluded;
+    if (!LOAD(settings.active) || state->excluded)
+        return false;
+    if (lock_is_interrupted())
+        ADD(record.dropped, 1);
+    return !lock_is_interrupted();
 }
 
 static void refresh_identity(struct thread_state *state, size_t size, uint64_t now_ms)
@@ -202,6 +206,10 @@ SAMPLE_CODE void *sampler_sample(struct observed_thread *thread, void *block, si
 
 SAMPLE_CODE void sampler_retire(void *tag)
 {
+    if (lock_is_interrupted()) {
+        samples_retire_later(tag);
+        return;
+    }
     uint64_t bytes = samples_retire(tag);
     void (*listener)(int64_t) = LOAD(settings.listener);
     if (UNLIKELY(listener))

@@ -14,6 +14,8 @@
 /* The address of a stack that may be gone, above the number of its shard. */
 static _Alignas(CACHE_LINE) uintptr_t guesses[1 << GUESS_BITS] SAMPLE_DATA;
 
+static struct sample *late SAMPLE_DATA;
+
 /* What a sample adds to its stack. Nothing here is rounded in floating point, so the answer is the
  * same on any thread, whatever its rounding mode.
  *
@@ -91,9 +93,28 @@ SAMPLE_CODE static NOINLINE void put_record(struct shard *shard, struct sample *
     shard->pooled_count--;
 }
 
+void samples_retire_later(struct sample *sample)
+{
+    sample->next_late = LOAD(late);
+    while (!__atomic_compare_exchange_n(&late, &sample->next_late, sample, true, __ATOMIC_RELEASE,
+                                        __ATOMIC_RELAXED))
+        continue;
+}
+
+static NOINLINE void retire_late(void)
+{
+    for (struct sample *next = __atomic_exchange_n(&late, NULL, __ATOMIC_ACQUIRE); next;) {
+        struct sample *sample = next;
+        next = sample->next_late;
+        samples_retire(sample);
+    }
+}
+
 SAMPLE_CODE struct sample *samples_add(const struct sample_facts *facts, const uintptr_t *frames,
                                        unsigned depth)
 {
+    if (UNLIKELY(LOAD(late)))
+        retire_late();
     uint64_t hash = stack_hash(STACK_HEAP, frames, depth);
     struct sums sums = sums_of(facts);
     struct shard *shard = shard_of(hash);

@@ -46,6 +46,8 @@ unsigned samples_guess(uint64_t clue);
 void samples_correct_guess(unsigned guess, const struct sample *sample);
 /* Ends a sample. Returns the bytes that it stood for. */
 uint64_t samples_retire(struct sample *sample);
+/* The same for a caller that can take no lock: the next samples_add does it. */
+void samples_retire_later(struct sample *sample);
 
 /* Takes every live sample out of the profile, and zeroes the heap's totals and its peak. Mappings
  * stay. Returns false if memory ran out. */

@@ -220,8 +220,15 @@ static void finish_due_dumps(void)
 
 void schedule_destruct(void)
 {
-    if (!options.prof)
+    /* In a child that ran no fork handler, a lock may be held by a thread that is gone. */
+    if (!options.prof || !os_process_is_adopted())
         return;
+    if (lock_is_interrupted()) {
+        if (LOAD(armed) || options.prof_final || options.prof_leak || options.prof_leak_error)
+            log_print("tallymalloc: no heap profile at exit: a signal handler that interrupted the "
+                      "allocator has called exit");
+        return;
+    }
     if (LOAD(armed))
         finish_due_dumps();
     gperftools_destruct();

@@ -43,6 +43,7 @@ struct sums {
 
 struct sample {
     struct link link;
+    struct sample *next_late; /* see samples_retire_later */
     struct stack *stack; /* NULL in a walk's cursor, and in a stack's own record while vacant */
     struct sample_facts facts;
     uint32_t window_serial; /* its low bits */

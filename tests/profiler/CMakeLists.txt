@@ -1,5 +1,6 @@
 tally_c_test(profiler_stacks SOURCES stacks.c LIBRARIES alloc_objects prof_objects)
 tally_c_test(profiler_sampling SOURCES sampling.c LIBRARIES alloc_objects prof_objects)
+tally_c_test(profiler_intrusions SOURCES intrusions.c LIBRARIES alloc_objects prof_objects)
 tally_c_test(profiler_names SOURCES names.c LIBRARIES tallymalloc)
 
 # It finds the allocator at run time, so that it also runs on jemalloc and on gperftools.

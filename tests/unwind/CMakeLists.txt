@@ -71,6 +71,12 @@ else()
   add_test(NAME unwind_needs_sanitizers COMMAND false)
 endif()
 
+add_library(early_plugin SHARED early_plugin.c)
+target_link_libraries(early_plugin PRIVATE ${CMAKE_DL_LIBS})
+tally_program(own_malloc SOURCES own_malloc.c LIBRARIES early_plugin)
+add_dependencies(own_malloc ${plugins})
+tally_python_test(unwind_programs test_programs.py)
+
 tally_program(print_rules SOURCES print_rules.c ${PROJECT_SOURCE_DIR}/prof/cfi.c)
 tally_python_test(unwind_tables test_tables.py)
 tally_python_test(unwind_servers test_servers.py)
