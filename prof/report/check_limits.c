@@ -59,7 +59,7 @@ static void check_locked(struct checkup *checkup)
     }
     uint64_t failures = checkup->profile ? checkup->profile->statistics->purge_failures : 0;
     checkup_find(checkup, "locked", failures ? LEVEL_WARNING : LEVEL_NOTE,
-                 "%s is locked, so it is resident whether or not it is used%s.",
+                 "%s is locked. Locked pages cannot go back to the system, used or not%s.",
                  show_size((double)locked).text,
                  failures ? ", and free pages have been refused by the kernel" : "");
     checkup_advise(checkup, "Unless it must stay out of swap, start without %s.",

@@ -215,6 +215,18 @@ static void remark_on_rest(struct profile *profile, const struct explanation *ex
                                 "returned while it was being counted.");
 }
 
+/* Which free pages are locked is not known, so once any were refused nothing can be promised. */
+static void allow_for_refusals(struct profile *profile, struct explanation *explanation)
+{
+    if (!profile->statistics || !profile->statistics->purge_failures || !explanation->purgeable)
+        return;
+    profile_caveat(profile,
+                   "The kernel has refused free pages, as it does locked ones (--memlock), so up "
+                   "to %s that a purge would return may have to stay.",
+                   show_size((double)explanation->purgeable).text);
+    explanation->purgeable = 0;
+}
+
 static void remark(struct profile *profile, const struct explanation *explanation)
 {
     if (explanation->basis == BASIS_AUDIT)
@@ -263,6 +275,8 @@ const struct explanation *explain_profile(struct profile *profile)
     sum_groups(explanation);
     close_sum(explanation);
     take_changes(profile, explanation);
+    if (explanation->basis == BASIS_AUDIT)
+        allow_for_refusals(profile, explanation);
     remark(profile, explanation);
     return explanation;
 }

@@ -84,11 +84,16 @@ class Flags:
         self.assertEqual(server.value("SELECT @@locked_in_memory"), "1")
         self.assertGreater(memory_status(server.pid)["VmLck"], POOL)
         self.exercise(server)
-        # Of the allocator's reserves, at most a few MiB were made resident by the lock.
-        categories = ask("explain", server)["categories"]
-        self.assertLess(categories["allocator"], 32 * MIB)
-        tally("purge", server.pid)
-        self.assertLess(ask("explain", server)["categories"]["heap_free"], 64 * MIB)
+        self.assertIn("refused", tally("purge", server.pid).stdout)
+        explanation = ask("explain", server)
+        self.assertEqual(explanation["purgeable"], 0)
+        # The lock has made no reserve of the allocator's resident.
+        categories = explanation["categories"]
+        self.assertLess(categories["allocator"] + categories["heap_free"], 96 * MIB)
+        checks = json.loads(tally("doctor", server.pid, "--json", check=False).stdout)["checks"]
+        locked, = (check for check in checks if check["check"] == "locked")
+        self.assertIn("cannot go back", locked["finding"])
+        self.assertIn("memlock", locked["change"])
         self.serve(server)
 
     def test_user_large_pages_and_core_file(self):

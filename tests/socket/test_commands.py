@@ -167,6 +167,7 @@ class Control(SubjectTest):
         before = memory_status(subject.pid)["RssAnon"]
         purge = self.json("purge", subject.pid)
         self.assertGreater(purge["purged_bytes"], 60 * MIB)
+        self.assertEqual(purge["refusals"], 0)
         self.assertGreater(purge["rss_before"] - purge["rss_after"], 55 * MIB)
         self.assertGreater(before - memory_status(subject.pid)["RssAnon"], 55 * MIB)
         self.assertIn("returned", self.tally("purge", subject.pid).stdout)
