@@ -39,9 +39,9 @@ static bool has_stream_lock(void)
 static void visit_outer_locks(lock_visitor *visit)
 {
     ctl_visit_locks(visit);
+    decay_visit_locks(visit); /* a purge may hold it for long, so before any that malloc needs */
     OBSERVE(visit_locks, visit);
     background_visit_locks(visit);
-    decay_visit_locks(visit);
     roster_visit_locks(visit);
     arenas_visit_locks(visit);
 }

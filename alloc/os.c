@@ -161,9 +161,9 @@ bool os_barrier_register(void)
     return OS_CALL(SYS_membarrier, BARRIER_REGISTER_PRIVATE_EXPEDITED) == 0;
 }
 
-bool os_barrier(void)
+long os_barrier(void)
 {
-    return OS_CALL(SYS_membarrier, BARRIER_PRIVATE_EXPEDITED) == 0;
+    return OS_CALL(SYS_membarrier, BARRIER_PRIVATE_EXPEDITED);
 }
 
 void os_wait(uint32_t *word, uint32_t value, int64_t timeout_ms)

@@ -43,8 +43,9 @@ void os_advise_huge_pages(void *start, size_t size, bool wanted);
 
 /* Registers for os_barrier, and says whether the kernel allows it. */
 bool os_barrier_register(void);
-/* Makes every running thread of the process execute a full memory barrier. */
-bool os_barrier(void);
+/* Makes every running thread of the process execute a full memory barrier. Returns 0, or minus
+ * the error number. */
+long os_barrier(void);
 
 /* Sleeps while `*word` is `value`, for at most `timeout_ms` (negative: no limit). May return early.
  */

@@ -2,6 +2,8 @@
 
 #include "alloc/roster.h"
 
+#include <errno.h>
+
 /* A thread that runs is busy for a small part of its time, so a few tries catch nearly all. */
 #define RECALL_TRIES 3
 
@@ -18,12 +20,13 @@ bool recall_possible(void)
     return LOAD(possible);
 }
 
-/* A sandbox may begin to refuse the call at any time. */
+/* A sandbox may begin to refuse the call at any time. A want of memory passes. */
 static bool barrier(void)
 {
-    if (recall_possible() && !os_barrier())
+    long status = recall_possible() ? os_barrier() : -ENOSYS;
+    if (status != 0 && status != -ENOMEM)
         STORE(possible, false);
-    return recall_possible();
+    return status == 0;
 }
 
 /* Closes open bins, and makes stale those that had reached `ripe`. Returns whether any is stale. */

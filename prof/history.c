@@ -84,7 +84,7 @@ static void keep_peak(const struct point_head *now)
         if (is_near(&state->near_peak, &peak))
             memcpy(head.figures, state->near_peak.figures, sizeof head.figures);
         head.time_ms = size_min(peak.time_ms - size_min(peak.time_ms, origin_ms), now->time_ms);
-        head.unix_ms = now->unix_ms - (now->time_ms - head.time_ms);
+        head.unix_ms = now->unix_ms - size_min(now->unix_ms, now->time_ms - head.time_ms);
         struct site_list sites = {0};
         catalog_list(CATALOG_PEAK, origin_ms, &sites, &head);
         if (points_set_peak(&state->points, &head, &sites))
@@ -96,7 +96,7 @@ static void keep_peak(const struct point_head *now)
 /* The first point stands for the start of the process, when it held nothing. */
 static void add_origin(const struct point_head *now)
 {
-    struct point_head head = {.unix_ms = now->unix_ms - now->time_ms};
+    struct point_head head = {.unix_ms = now->unix_ms - size_min(now->unix_ms, now->time_ms)};
     head.figures[FIGURE_SAMPLE_PERIOD] = now->figures[FIGURE_SAMPLE_PERIOD];
     points_add(&state->points, &head, &(struct site_list){0});
 }

@@ -100,7 +100,7 @@ static void serve_one_round(struct descriptor *stop)
 {
     struct pollfd waits[2 + CONNECTION_LIMIT] = {{listener.number, POLLIN, 0},
                                                  {stop->number, POLLIN, 0}};
-    int timeout_ms = stop->number < 0 ? WATCH_MS : -1;
+    int timeout_ms = stop->number < 0 || listener.number < 0 ? WATCH_MS : -1;
     size_t clients = connections_prepare(waits + 2, &timeout_ms);
     struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
     long ready = OS_CALL(SYS_ppoll, waits, 2 + clients, timeout_ms < 0 ? NULL : &timeout);
@@ -116,6 +116,12 @@ static void serve_one_round(struct descriptor *stop)
         accept_one();
 }
 
+/* The machine is short of something, which is when `tally` is needed most. */
+static bool is_shortage(long status)
+{
+    return status == -ENOMEM || status == -ENOBUFS || status == -ENFILE || status == -EMFILE;
+}
+
 static void run(void)
 {
     bool shared = !descriptors_make_private();
@@ -125,9 +131,9 @@ static void run(void)
     __atomic_thread_fence(__ATOMIC_SEQ_CST); /* with the one in service_threads_stop */
     while (!background_stopping()) {
         long status = descriptor_check(&listener) ? 0 : listen_afresh();
-        /* A shared table may be full only for now, or the program may be closing everything. */
-        bool passing = shared && (status == -EMFILE || status == -EBADF || status == -ENOTSOCK);
-        if (status != 0 && !passing) {
+        /* The program may be closing everything in a shared table. */
+        bool passing = shared && (status == -EBADF || status == -ENOTSOCK);
+        if (status != 0 && !passing && !is_shortage(status)) {
             /* Whoever has not asked for the socket is not to hear of it. */
             if (options_is_set("control"))
                 descriptors_warn("cannot open the socket for tally: %s", text_error((int)-status));

@@ -1,13 +1,13 @@
 """Hazards of the surroundings: limits, locked and huge pages, sandboxes, and costly patterns."""
 
 import os
-import re
 import shutil
 import signal
 import unittest
 from pathlib import Path
 
 from support import paths, run
+from support.calls import call_numbers, library_calls
 from support.cases import RATES, CaseTest, needs_root
 
 MIB = 1 << 20
@@ -28,12 +28,8 @@ def program(name):
 
 def optional_calls():
     """The number of each optional call, by name."""
-    sources = [*paths.SOURCE.glob("alloc/*.[ch]"), *paths.SOURCE.glob("prof/*.[ch]")]
-    named = {name for path in sources for name in re.findall(r"\bSYS_(\w+)", path.read_text())}
-    macros = run(["gcc", "-E", "-dM", "-"], stdin="#include <sys/syscall.h>", preload=None).stdout
-    numbers = dict(re.findall(r"#define __NR(?:3264)?_(\w+) (\d+)", macros))
-    return {name: numbers[name] for name in sorted((named | LIBC_CALLS) - ESSENTIAL_CALLS)
-            if name in numbers}
+    names = (set(library_calls()) | LIBC_CALLS) - ESSENTIAL_CALLS
+    return {name: number for name, number in call_numbers().items() if name in names}
 
 
 class Limits(CaseTest):
