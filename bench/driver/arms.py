@@ -125,6 +125,7 @@ def known_arms(build: Path, paths: Mapping[str, Path]) -> dict[str, Arm]:
     arms = [
         ours, glibc, jemalloc, gperftools, mimalloc2, mimalloc3,
         replace(ours.variant(f"{OURS}-off", TALLY_CONF="prof:false"), profiling=False),
+        ours.variant(f"{OURS}-thp", TALLY_CONF="thp:always"),
         replace(jemalloc.variant("jemalloc-prof", MALLOC_CONF="prof:true"), profiling=True),
         # Each peer as it would be set to give memory back.
         glibc.variant("glibc-tuned", GLIBC_TUNABLES="glibc.malloc.arena_max=1:"
