@@ -56,10 +56,15 @@ static struct word quoted_part(struct word word)
 
 static const char *nearest_key(struct word key)
 {
-    const char *nearest = option_key(option_rows);
-    for (size_t i = 1; i < option_count; i++)
-        if (word_distance(key, option_key(&option_rows[i])) < word_distance(key, nearest))
+    const char *nearest = "";
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i < option_count; i++) {
+        size_t distance = word_distance(key, option_key(&option_rows[i]));
+        if (distance < least) {
+            least = distance;
             nearest = option_key(&option_rows[i]);
+        }
+    }
     return nearest;
 }
 
@@ -92,7 +97,7 @@ static void apply_entry(struct config_scanner *scanner, struct origin origin, st
     } else if (key.length == 0) {
         text_format(&text, "ignored the value \"%.*s\", which has no key",
                     WORD_ARGUMENTS(quoted_part(value)));
-    } else {
+    } else if (complaints < COMPLAINT_LIMIT) { /* the search is too slow to do for nothing */
         text_format(&text, "ignored the unknown key \"%.*s\"; the nearest is %s",
                     WORD_ARGUMENTS(quoted_part(key)), nearest_key(key));
     }

@@ -2,11 +2,13 @@
 #include "prof/cli/moment.h"
 #include "prof/cli/open.h"
 #include "prof/cli/output.h"
+#include "prof/report/escape.h"
 #include "prof/report/massif.h"
 #include "prof/report/recording.h"
 #include "prof/report/source.h"
 #include "prof/report/writers.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -92,8 +94,11 @@ static int write_profile(const struct arguments *arguments, const struct format 
     }
     if (!output_commit(&output, &failure))
         return report_failure(&failure);
-    for (size_t i = 0; i < profile->caveats.count; i++)
-        report_note("%s", profile->caveats.items[i]);
+    for (size_t i = 0; i < profile->caveats.count; i++) {
+        char *line = escape_copy(ESCAPE_TERMINAL, profile->caveats.items[i]);
+        report_note("%s", line);
+        free(line);
+    }
     return STATUS_OK;
 }
 

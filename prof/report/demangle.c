@@ -11,6 +11,9 @@
 
 /* A real name takes microseconds, but a made-up one of 300 bytes can expand to terabytes. */
 #define DEMANGLE_CPU_SECONDS 1
+/* A name that expands to more stays mangled. Many such names must not each take their second. */
+#define DEMANGLED_LIMIT (64 * KIB)
+#define OVERSIZED_SUM_LIMIT (128 * MIB)
 #define ANONYMOUS "(anonymous namespace)"
 
 typedef char *demangler(const char *symbol, char *buffer, size_t *size, int *status);
@@ -28,8 +31,8 @@ bool is_mangled(const char *symbol)
 /* The demangler cannot be interrupted and resumed, so this ends the command. */
 static void give_up(int signal_number)
 {
-    static const char message[] = "tally: a symbol in this profile or its program takes over a "
-                                  "second to demangle. No compiler made it.\n";
+    static const char message[] = "tally: symbols in this profile or its program take too long "
+                                  "to demangle. No compiler made them.\n";
     (void)signal_number;
     (void)!write(STDERR_FILENO, message, sizeof message - 1);
     _exit(EXIT_FAILURE);
@@ -71,8 +74,14 @@ const char *demangle(struct pool *pool, const char *symbol)
     limit_cpu(DEMANGLE_CPU_SECONDS);
     char *name = function(symbol, NULL, NULL, &status);
     limit_cpu(0);
-    if (name != NULL)
-        symbol = pool_copy(pool, name, strlen(name));
+    static size_t oversized;
+    length = name != NULL ? strlen(name) : 0;
+    if (length > DEMANGLED_LIMIT)
+        oversized += length;
+    else if (name != NULL)
+        symbol = pool_copy(pool, name, length);
+    if (oversized > OVERSIZED_SUM_LIMIT)
+        give_up(0);
     free(name);
     return symbol;
 }

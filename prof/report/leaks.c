@@ -70,7 +70,7 @@ static void choose_points(struct search *search)
     double now = (double)points[end - 1].head.time_ms, next = INFINITY;
     for (size_t i = end; i-- > 0;) {
         double time = (double)points[i].head.time_ms;
-        if (end - i <= READINGS_WHOLE || next - time >= (now - time) * READING_SPACING) {
+        if (end - i <= READINGS_WHOLE || next - time > (now - time) * READING_SPACING) {
             chosen[--first] = i;
             next = time;
         }

@@ -7,6 +7,7 @@
 #include "prof/report/wrappers.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <regex.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,7 +54,8 @@ static const char *address_name(struct profile *profile, const struct frame *fra
     const struct module *module = &profile->modules.items[frame->module];
     uint64_t offset =
         frame->entry != 0 ? frame->entry : frame->address - module->start + module->offset;
-    return pool_format(&profile->pool, "%s+0x%" PRIx64, path_base(module->path), offset);
+    return pool_format(&profile->pool, "%.*s+0x%" PRIx64, NAME_MAX, path_base(module->path),
+                       offset);
 }
 
 static struct function describe(struct profile *profile, const char *symbol, bool in_allocator)

@@ -68,9 +68,14 @@ void profile_own(struct profile *profile, void *thing, void (*release)(void *))
     *ARRAY_PUSH(profile->index->owned) = (struct owned){thing, release};
 }
 
+static const char *cut_string(struct profile *profile, const char *text, size_t limit)
+{
+    return text == NULL ? "" : pool_copy(&profile->pool, text, strnlen(text, limit));
+}
+
 const char *profile_string(struct profile *profile, const char *text)
 {
-    return text == NULL ? "" : pool_copy(&profile->pool, text, strlen(text));
+    return cut_string(profile, text, PTRDIFF_MAX);
 }
 
 void profile_caveat(struct profile *profile, const char *format, ...)
@@ -91,7 +96,7 @@ void profile_caveat(struct profile *profile, const char *format, ...)
 uint32_t profile_add_module(struct profile *profile, const struct module *module)
 {
     struct module copy = *module;
-    copy.path = profile_string(profile, module->path);
+    copy.path = cut_string(profile, module->path, PROFILE_PATH_LIMIT);
     copy.build_id = profile_string(profile, module->build_id);
     copy.code_start = module->start;
     copy.code_end = module->end;
@@ -199,14 +204,15 @@ uint32_t profile_thread(struct profile *profile, uint64_t id, const char *name)
 {
     struct {
         uint64_t id;
-        char name[56];
+        char name[PROFILE_THREAD_NAME_LIMIT];
     } key = {id, ""};
     if (name != NULL)
         memcpy(key.name, name, strnlen(name, sizeof key.name));
     uint32_t thread =
         hash_intern(&profile->index->threads, &key, sizeof key, profile->threads.count);
     if (thread == profile->threads.count)
-        *ARRAY_PUSH(profile->threads) = (struct thread){id, profile_string(profile, name)};
+        *ARRAY_PUSH(profile->threads) =
+            (struct thread){id, cut_string(profile, name, sizeof key.name)};
     return thread;
 }
 

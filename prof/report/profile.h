@@ -13,6 +13,10 @@
 
 /* Readers refuse deeper stacks. No profiler that we read records more than 256 frames. */
 #define PROFILE_DEPTH_LIMIT 1024
+/* Longer ones are cut, since each is repeated for many frames or rows. No file can be opened by
+ * such a path, and the kernel's names of threads have 15 bytes. */
+#define PROFILE_PATH_LIMIT 4096
+#define PROFILE_THREAD_NAME_LIMIT 56
 
 struct amount {
     double bytes; /* requested; for a mapping, accessible */

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -30,6 +31,10 @@ static int spawn_and_wait(const char *const *arguments, FILE **streams, int *sta
     if (error == 0)
         error = posix_spawnp(&child, arguments[0], &actions, NULL, (char **)arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
+    /* A small section can unpack to more than the disk holds. */
+    struct rlimit size;
+    if (error == 0 && getrlimit(RLIMIT_FSIZE, &size) == 0 && size.rlim_cur > OUTPUT_LIMIT)
+        prlimit(child, RLIMIT_FSIZE, &(struct rlimit){OUTPUT_LIMIT, OUTPUT_LIMIT}, NULL);
     while (error == 0 && waitpid(child, status, 0) < 0)
         error = errno == EINTR ? 0 : errno;
     return error;

@@ -34,3 +34,7 @@ fuzz_target(heap_file SOURCES commands.c LIBRARIES fuzz_cli WRAP stat)
 fuzz_target(recording SOURCES commands.c ${mutator} LIBRARIES fuzz_cli WRAP stat)
 fuzz_target(http LIBRARIES fuzz_cli)
 fuzz_target(times LIBRARIES report)
+
+tally_python_test(fuzz_briefly run)
+tally_python_test(fuzz_limits test_limits.py)
+tally_python_test(fuzz_hostile test_hostile.py)

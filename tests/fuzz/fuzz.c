@@ -27,10 +27,6 @@ const char *fuzz_file(const uint8_t *data, size_t size)
     return path;
 }
 
-/* Coverage of this loop would only cost time. */
-#ifdef __clang__
-__attribute__((no_sanitize("coverage")))
-#endif
 void fuzz_check_printable(const char *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++) {

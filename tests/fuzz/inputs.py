@@ -67,7 +67,8 @@ def snapshot(sites=3, depth=4, threads=2, modules=1, symbol=None, thread="worker
     yield wire.record(wire.SITE, 1, 1, 64 * MIB, 1.0, 0.0, 64 * MIB, 1.0, 0.0)
     yield wire.record(wire.MAPPING, 1, 0, 64 * MIB, 100, 1, 1 << 40)
     for address in sorted(set().union(*stacks)) if symbol else []:
-        yield wire.record(wire.NAME, address, address - CODE, symbol(address), path, 7)
+        if symbol(address):
+            yield wire.record(wire.NAME, address, address - CODE, symbol(address), path, 7)
     yield wire.record(wire.STATES, *(size * MIB for size in (64, 32, 8, 8, 8, 4, 4, 1)), 1, 9, 0, 2)
     yield wire.record(wire.CLASS, 1, 16, 1600, 200, 100, 160, 320, 0, 0, 1)
     yield wire.record(wire.OPTION, text, text, text, text)
