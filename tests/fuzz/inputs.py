@@ -62,8 +62,8 @@ def snapshot(sites=3, depth=4, threads=2, modules=1, symbol=None, thread="worker
     for site, stack in enumerate(stacks):
         steps = (signed(address - before) for before, address in zip([0, *stack], stack))
         yield wire.record(wire.STACK, site + 1, depth, *steps)
-        yield wire.record(wire.SITE, site + 1, 0, 8 * MIB, 2.0, 1e6, 90 * MIB, 20.0, 1e7)
-        yield wire.record(wire.SAMPLES, 5, site + 1, site % threads, 4 * MIB, 100, 65536)
+        yield wire.record(wire.SITE, site + 1, 0, 8 * MIB + site, 2.0, 1e6, 90 * MIB, 20.0, 1e7)
+        yield wire.record(wire.SAMPLES, 5, site + 1, site % threads, 4 * MIB + site, 100, 65536)
     yield wire.record(wire.SITE, 1, 1, 64 * MIB, 1.0, 0.0, 64 * MIB, 1.0, 0.0)
     yield wire.record(wire.MAPPING, 1, 0, 64 * MIB, 100, 1, 1 << 40)
     for address in sorted(set().union(*stacks)) if symbol else []:
