@@ -6,6 +6,7 @@ static const char *const lines[] = {
     "top --by stack --total --full-names",
     "top --by thread --json",
     "top --by stack --json --ignore x",
+    "report",
     "export -f heap --symbolized",
     "export -f pprof",
     "export -f massif",

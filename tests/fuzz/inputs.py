@@ -9,6 +9,7 @@ sys.path.append(str(paths.SOURCE / "tests/socket"))
 import wire  # noqa: E402
 
 HISTORY, CHANGES, POINT = 64, 65, 66
+AUDIT, AUDIT_CLASS, AUDIT_SITE = 96, 97, 98
 MIB = 1 << 20
 CODE = 0x100000
 UNIX_MS = 1_740_837_909_000
@@ -73,6 +74,10 @@ def snapshot(sites=3, depth=4, threads=2, modules=1, symbol=None, thread="worker
     yield wire.record(wire.CLASS, 1, 16, 1600, 200, 100, 160, 320, 0, 0, 1)
     yield wire.record(wire.OPTION, text, text, text, text)
     yield wire.record(wire.WARNING, text)
+    for site in range(sites):
+        yield wire.record(AUDIT_SITE, site + 1, 0, 4 * MIB + site, 100)
+    yield wire.record(AUDIT_CLASS, 16, *[4096] * 8)
+    yield wire.record(AUDIT, 900 * MIB, 800 * MIB, *[20 * MIB] * 30)
 
 
 def history(points, sites=3):

@@ -87,7 +87,8 @@ OUTPUTS = {
     "export --format massif": massif_shape,
     "export --format heap --symbolized": heap_shape,
 }
-HISTORY_OUTPUTS = {"leaks": lines, "leaks --json": json_shape}
+HISTORY_OUTPUTS = {"leaks": lines, "leaks --json": json_shape, "explain": lines,
+                   "explain --json": json_shape}
 
 
 class Hostile(unittest.TestCase):
@@ -149,7 +150,7 @@ class Hostile(unittest.TestCase):
         """The program's file gives its name to the process and to the first thread."""
         def shapes_with(text):
             program = self.folder / text.replace("/", "")
-            tool("objcopy", "--strip-debug", "--redefine-sym", f"hold_large=x{text}",
+            tool("objcopy", "--strip-debug", "--redefine-sym", f"private_owner=x{text}",
                  paths.built("report", "report_holder"), program)
             with running([program], options="prof_seed:1") as holder:
                 wait_until(lambda: tally("get", holder.pid, "version", check=False).returncode == 0)
