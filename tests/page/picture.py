@@ -5,15 +5,29 @@
 The report and its recording stay in the build folder, as picture.html and picture.tally.
 """
 
+import base64
+import struct
 import time
+import zlib
 
 from support import Server, paths, tally
 from support.browser import Browser
 
-WIDTH, FLAME_HEIGHT = 1280, 400
+WIDTH, FLAME_HEIGHT = 1280, 412
 SECONDS, LEAKY_CALLS, HANDLERS = 80, 700_000, 1500
 # The share of the handlers that are open, by the share of the time that has passed.
 HILL = ((0, 0), (0.25, 0), (0.45, 1), (0.6, 1), (0.8, 0), (1, 0))
+
+# Decodes a PNG into rows of red, green and blue, each led by a zero for "no filter".
+ROWS = """
+const image = new Image();
+image.src = "data:image/png;base64," + arguments[0];
+await image.decode();
+const canvas = new OffscreenCanvas(image.width, image.height).getContext("2d");
+canvas.drawImage(image, 0, 0);
+return btoa(Array.from({length: image.height}, (_, y) => String.fromCharCode(0,
+  ...canvas.getImageData(0, y, image.width, 1).data.filter((_, at) => at % 4 < 3))).join(""));
+"""
 
 
 def height(progress):
@@ -54,13 +68,22 @@ def record(recording):
             tally("report", server.pid, "-o", recording.with_suffix(".html"))
 
 
+def unfiltered(browser, png):
+    """The same pixels without PNG's filters, which suit photographs and not flat colours."""
+    rows = base64.b64decode(browser.script(ROWS, base64.b64encode(png).decode()))
+    header = b"IHDR" + png[16:24] + bytes([8, 2, 0, 0, 0])
+    return png[:8] + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in (header, b"IDAT" + zlib.compress(rows, 9), b"IEND"))
+
+
 def photograph(report, picture):
     with Browser() as browser:
         browser.resize(WIDTH, 900)
         browser.open(report)
         browser.resize(WIDTH, browser.script(
             "return document.getElementById('boxes').offsetTop") + FLAME_HEIGHT)
-        picture.write_bytes(browser.screenshot())
+        picture.write_bytes(unfiltered(browser, browser.screenshot()))
 
 
 if __name__ == "__main__":

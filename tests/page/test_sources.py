@@ -5,7 +5,7 @@ import shutil
 import unittest
 
 from report.holding import HOLDER, LARGE, MIB, on_jemalloc, on_library, symbolized
-from support import KNOWN_SQL, Server, tally, wait_until
+from support import KNOWN_SQL, Server, paths, run, tally, wait_until
 from viewing import PageTest, size
 
 ATTACKS = ["</script><script>document.title='owned'</script>",
@@ -81,6 +81,15 @@ class Sources(PageTest):
         self.show(*records.glob("*.tally"))
         self.assertIn("The recording has no end", self.browser.text("#notes"))
         self.assertRegex(self.browser.text("#findings"), r"by 32.0 MiB .*Gains: grow \(\+32.0 MiB")
+
+    def test_a_recording_cut_short(self):
+        whole, cut = self.folder / "whole.tally", self.folder / "cut.tally"
+        run([paths.built("history", "history_simulate"), whole, "0.0001"], preload=None)
+        data = whole.read_bytes()
+        for length in (len(data) // 2, len(data) * 9 // 10, len(data) * 97 // 100, len(data) - 1):
+            cut.write_bytes(data[:length])
+            self.show(cut)
+            self.assertIn("cut", self.browser.text("#notes"))
 
     def test_heap_files_of_jemalloc_alone_and_compared(self):
         with on_jemalloc() as holder:
