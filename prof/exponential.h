@@ -33,8 +33,8 @@ INLINE double exponential_quantile(double uniform)
 INLINE double exponential_weight(double ratio)
 {
     unsigned halvings = 0;
-    for (; ratio > 1; ratio /= 2) /* NOLINT(cert-flp30-c): halving is exact */
-        halvings++;
+    for (; ratio > 1; halvings++)
+        ratio /= 2;
     /* exp(ratio) is close to (even + odd) / (even - odd): a Pade approximant. */
     double square = ratio * ratio;
     double even = 1 + square * (3.0 / 28 + square * (1.0 / 1680));
