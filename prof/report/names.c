@@ -137,9 +137,11 @@ static void hint_at_symbols(struct profile *profile, const bool *stripped)
     for (size_t i = 0; i < profile->sites.count; i++) {
         const struct site *site = &profile->sites.items[i];
         uint32_t owner = stack_owner_frame(profile, site->stack);
-        const struct frame *frame = owner != NONE ? &profile->frames.items[owner] : NULL;
         sum += site->live.bytes;
-        if (frame != NULL && frame->module != NONE && frame->symbol == NULL)
+        if (owner == NONE)
+            continue;
+        const struct frame *frame = &profile->frames.items[owner];
+        if (frame->module != NONE && frame->symbol == NULL)
             nameless[frame->module] += site->live.bytes;
     }
     for (size_t i = 0, hints = 0; i < profile->modules.count && hints < HINT_LIMIT; i++) {

@@ -145,8 +145,8 @@ class Limits(Case):
         helper.write_text("#!/bin/sh\nfor try in $(seq 100); do\n"
                           "[ $(ulimit -f) = unlimited ] || break; sleep 0.1\ndone\nulimit -f\n")
         helper.chmod(0o755)
-        picture = self.folder / "graph.svg"
-        run([paths.TALLY, "export", self.write(inputs.heap_file()), "-f", "callgraph", "-o", picture],
+        heap, picture = self.write(inputs.heap_file()), self.folder / "graph.svg"
+        run([paths.TALLY, "export", heap, "--format", "callgraph", "-o", picture],
             preload=None, env={"PATH": f"{self.folder}:{os.defpath}"})
         self.assertLessEqual(int(picture.read_text()) * 512, 1025 * MIB)
 
