@@ -4,6 +4,7 @@ A new suite is a module here that defines SUITE, a row below, and a section with
 docs/results.md.
 """
 
+from bench.suites import explain
 from bench.suites import faults
 from bench.suites import history
 from bench.suites import hits
@@ -33,6 +34,7 @@ SUITES = (
     programs.SUITE,
     latency.SUITE,
     top.SUITE,
+    explain.SUITE,
     history.SUITE,
     hits.SUITE,
     leaks.SUITE,

@@ -66,6 +66,11 @@ class Suites(unittest.TestCase):
         quiet = tables("latency", "--arms", "tallymalloc")["latency"]["quiet, tallymalloc"]
         self.assertEqual(list(quiet.values()), sorted(quiet.values()))
 
+    def test_explain(self):
+        row = tables("explain", "--server", "mariadb")["explain"]["mariadb"]
+        self.assertGreater(row["median ms"], 0)
+        self.assertGreater(row["RSS in MiB"], row["pool in MiB"])
+
     def test_top(self):
         found = tables("top", "--server", "mariadb")
         self.assert_positive(found["top-time"], ["mariadb, by owner", "mariadb, by thread",
