@@ -56,7 +56,7 @@ static bool measure_mapping(const struct mapping *mapping, void *context)
     if (!(mapping->flags & MAPPING_ACCESSIBLE))
         return true;
     ranges_add(&auditor->mappings, range.start, range.end);
-    if (mapping->flags & MAPPING_HUGETLB)
+    if ((mapping->flags & MAPPING_HUGETLB) || mapping->size > SURVEY_RANGE_MOST)
         return true;
     bool has_file = mapping->flags & (MAPPING_FILE | MAPPING_SHARED);
     join_run(auditor, stack_trace(mapping->stack).id,

@@ -15,8 +15,6 @@
 
 /* A line holds a path, in which the kernel writes a newline as four characters. */
 #define TEXT_SIZE (32 * KIB)
-/* A larger range is a sparse reservation that would take long to measure; it stays unexplained. */
-#define UNCLAIMED_MOST (4096 * GIB)
 
 /* One line of /proc/self/maps. */
 struct area {
@@ -61,7 +59,7 @@ static void count_anonymous(struct surveyor *surveyor, struct range range)
         count_stack(surveyor->survey, stack);
         range.end = stack.start;
     }
-    if (range_size(range) <= UNCLAIMED_MOST)
+    if (range_size(range) <= SURVEY_RANGE_MOST)
         surveyor->survey->unclaimed += residency_measure(range.start, range_size(range), NULL);
 }
 

@@ -8,6 +8,9 @@
 #include "alloc/audit.h"
 #include "prof/page_table.h"
 
+/* A larger range is a sparse reservation that would take long to measure; it stays unexplained. */
+#define SURVEY_RANGE_MOST (4096 * GIB)
+
 /* Resident bytes, unless noted. */
 struct survey {
     uint64_t files;

@@ -226,8 +226,9 @@ static void print_findings(struct sheet *sheet)
     else if (explanation->server == server_names[SERVER_MYSQL])
         print_line(STYLE_PLAIN, "What performance_schema misses is unknown: this build lacks the "
                                 "block headers or the symbols that tell.");
-    print_line(STYLE_PLAIN, "A purge would give back at least %s%s",
-               show_size((double)explanation->purgeable).text, suggest(sheet, "purge", ""));
+    if (explanation->purgeable)
+        print_line(STYLE_PLAIN, "A purge would give back at least %s%s",
+                   show_size((double)explanation->purgeable).text, suggest(sheet, "purge", ""));
 }
 
 void explain_print_table(const struct profile *profile, const struct explanation *explanation,

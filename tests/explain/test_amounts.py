@@ -43,6 +43,10 @@ class Amounts(AmountsTest):
         self.assertIsNone(answer["server"])
         self.assertNotIn("untracked", answer)
 
+    def test_a_vast_reservation_is_left_unexplained(self):
+        self.start()
+        self.assert_adds("map", 32 << 40, 8 * MIB, RAGGED, unexplained=8 * MIB)
+
     def test_rounding_has_its_own_line(self):
         self.start("lg_prof_sample:14")
         self.do("fill", 100000, 257)
