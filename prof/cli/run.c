@@ -8,12 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #define LIBRARY_NAME "libtallymalloc.so"
-/* A run is short beside a server's life, so its history starts with a finer step. */
-#define RUN_DEFAULTS "history_interval_ms:100"
+/* A run is short beside a server's life, so its history starts at once, with a finer step. */
+#define RUN_DEFAULTS "history_interval_ms:100,start_threads:true"
 
 /* Where the library may be, from the folder of this program: in a build, or installed. */
 static const char *const library_folders[] = {".", "../lib", "../lib64", "../lib/x86_64-linux-gnu",
@@ -37,7 +38,7 @@ static const char *library_nearby(struct pool *pool)
     return found;
 }
 
-/* Each of the next three returns NULL with a failure. */
+/* Each of the next few returns NULL or false with a failure. */
 static char *preload_variable(const struct arguments *arguments, struct failure *failure)
 {
     const char *given = flag_value(arguments, "library");
@@ -60,27 +61,46 @@ static char *preload_variable(const struct arguments *arguments, struct failure 
                        others ? others : "");
 }
 
-/* The library creates the folder, as the user that the program settles on. */
-static const char *choose_folder(const struct arguments *arguments, struct failure *failure)
+static const char *absolute_path(const char *path, struct pool *pool, struct failure *failure)
 {
-    const char *folder = flag_value(arguments, "record-dir");
-    if (!folder) {
-        const char *parent = getenv("TMPDIR");
-        uint64_t secret;
-        if (getrandom(&secret, sizeof secret, 0) != sizeof secret) {
-            fail(failure, "cannot name a temporary folder: %s.\nGive one with --record-dir.",
-                 strerror(errno));
-            return NULL;
-        }
-        folder = pool_format(arguments->pool, "%s/tally-run.%016" PRIx64,
-                             parent && *parent ? parent : "/tmp", secret);
-    }
-    if (*folder == '/')
-        return folder;
-    const char *here = existing_path(".", arguments->pool);
+    if (*path == '/')
+        return path;
+    const char *here = existing_path(".", pool);
     if (!here)
         fail(failure, "cannot find the current folder: %s.", strerror(errno));
-    return here ? pool_format(arguments->pool, "%s/%s", here, folder) : NULL;
+    return here ? pool_format(pool, "%s/%s", here, path) : NULL;
+}
+
+/* The program and its children may become any user, so all may write to the temporary folder. Only
+ * they can find it: its name is random, and the folder around it cannot be listed. */
+static bool make_temporary_folder(struct run *run, struct pool *pool, struct failure *failure)
+{
+    const char *parent = getenv("TMPDIR");
+    parent = absolute_path(parent && *parent ? parent : "/tmp", pool, failure);
+    if (!parent)
+        return false;
+    uint64_t secret;
+    if (getrandom(&secret, sizeof secret, 0) == sizeof secret)
+        run->wrapper = mkdtemp(pool_format(pool, "%s/tally-run.XXXXXX", parent));
+    if (run->wrapper) {
+        run->folder = pool_format(pool, "%s/%016" PRIx64, run->wrapper, secret);
+        if (mkdir(run->folder, S_IRWXU) == 0 && chmod(run->folder, S_ISVTX | ACCESSPERMS) == 0 &&
+            chmod(run->wrapper, S_IRWXU | S_IXGRP | S_IXOTH) == 0)
+            return true;
+    }
+    fail(failure, "cannot make a temporary folder in %s: %s.\nGive a folder with --record-dir.",
+         parent, strerror(errno));
+    return false;
+}
+
+static bool choose_folder(const struct arguments *arguments, struct run *run,
+                          struct failure *failure)
+{
+    const char *given = flag_value(arguments, "record-dir");
+    if (!given)
+        return make_temporary_folder(run, arguments->pool, failure);
+    run->folder = absolute_path(given, arguments->pool, failure);
+    return run->folder != NULL;
 }
 
 /* The user's options stand between our defaults and what a run cannot do without. */
@@ -102,7 +122,7 @@ static char *options_variable(const struct arguments *arguments, const char *fol
         buffer_format(&text, ",%s", given.items[i]);
     if (strstr(text.data, "record_dir"))
         report_note("this run records in %s, whatever record_dir says. Use --record-dir.", folder);
-    buffer_format(&text, ",start_threads:true,record_dir:\"%s\"", folder);
+    buffer_format(&text, ",record_dir:\"%s\"", folder);
     char *variable = pool_copy(arguments->pool, text.data, text.size);
     free(text.data);
     return variable;
@@ -123,21 +143,20 @@ static int run_program(const struct arguments *arguments)
     if (output && strcmp(output, "-") == 0)
         return report_usage(arguments, "standard output belongs to the program: give -o a file.");
     struct failure failure;
-    struct run run = {.program = arguments->rest[0],
-                      .folder = choose_folder(arguments, &failure),
-                      .folder_is_ours = !flag_given(arguments, "record-dir"),
-                      .started_ms = now_ms()};
-    char *preload = run.folder ? preload_variable(arguments, &failure) : NULL;
+    struct run run = {.program = arguments->rest[0], .started_ms = now_ms()};
+    char *preload =
+        choose_folder(arguments, &run, &failure) ? preload_variable(arguments, &failure) : NULL;
     char *options = preload ? options_variable(arguments, run.folder, &failure) : NULL;
     char *variables[] = {preload, options, NULL};
     int trouble =
         options ? child_run(arguments->rest, variables, &run.child, &failure) : CHILD_NOT_PREPARED;
-    if (trouble) {
+    if (trouble)
         report_failure(&failure);
-        return trouble;
-    }
-    run_summarize(arguments, &run);
-    return child_pass_on_status(&run.child);
+    else
+        run_summarize(arguments, &run);
+    if (run.wrapper && rmdir(run.folder) == 0)
+        rmdir(run.wrapper);
+    return trouble ? trouble : child_pass_on_status(&run.child);
 }
 
 const struct command run_command = {

@@ -48,7 +48,7 @@ static void consider(struct harvest *harvest, const struct run *run, const char 
     struct profile *profile =
         source_open(pool_format(pool, "%s/%s", run->folder, name), SOURCE_TIMELINE, &ignored);
     if (profile &&
-        (run->folder_is_ours || profile->process.started_ms + CLOCK_SLACK_MS >= run->started_ms)) {
+        (run->wrapper || profile->process.started_ms + CLOCK_SLACK_MS >= run->started_ms)) {
         uint64_t peak = peak_heap(profile->timeline);
         harvest->count++;
         if (!harvest->main || peak > harvest->main_peak ||
@@ -113,7 +113,8 @@ static void print_owners(struct profile *profile)
         table_cell(table, "%s", show_size(row->amount.bytes).text);
         table_cell(table, "%s", show_share(row->amount.bytes, ranking.sum.bytes).text);
         table_cell(table, "%s", row->kind == SITE_MMAP ? "mmap" : "heap");
-        table_cell(table, "%s", row->function);
+        table_cell(table, "%s%s%s", row->function, row->caller ? " under " : "",
+                   row->caller ? row->caller : "");
     }
     table_finish(table);
     free(ranking.rows.items);
@@ -170,9 +171,7 @@ void run_summarize(const struct arguments *arguments, const struct run *run)
         return;
     setvbuf(stdout, NULL, _IOLBF, 0);
     print_ending(run);
-    /* A folder in a public place is the program's to replace, so it must not be a link. */
-    int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC | (run->folder_is_ours ? O_NOFOLLOW : 0);
-    int folder = open(run->folder, flags);
+    int folder = open(run->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     struct harvest harvest = {.folder = folder < 0 ? NULL : fdopendir(folder)};
     for (struct dirent *entry; harvest.folder && (entry = readdir(harvest.folder));)
         consider(&harvest, run, entry->d_name, arguments->pool);
@@ -183,7 +182,7 @@ void run_summarize(const struct arguments *arguments, const struct run *run)
                    "preload, and one that is killed at once has no time to write.");
     } else if (present(arguments,
                        pool_format(arguments->pool, "%s/%s", run->folder, harvest.main)) &&
-               run->folder_is_ours && harvest.count == 1) {
+               run->wrapper && harvest.count == 1) {
         unlinkat(folder, harvest.main, 0);
     }
     if (harvest.count > 1)
@@ -191,8 +190,6 @@ void run_summarize(const struct arguments *arguments, const struct run *run)
                    run->folder);
     if (harvest.folder)
         closedir(harvest.folder);
-    if (run->folder_is_ours)
-        rmdir(run->folder);
     /* A summary that could not be written must not change the program's exit code. */
     fflush(stdout);
     clearerr(stdout);

@@ -6,12 +6,12 @@
 
 struct run {
     const char *program;
-    const char *folder; /* the record_dir, as an absolute path */
-    bool folder_is_ours;
-    int64_t started_ms; /* Unix time */
+    const char *folder;  /* the record_dir, as an absolute path */
+    const char *wrapper; /* the folder around it, if both are temporary */
+    int64_t started_ms;  /* Unix time */
     struct child child;
 };
 
-/* Saves the run's main recording with its names, prints the summary on standard error, and removes
- * a folder of ours if that loses nothing. Trouble is reported and changes no exit code. */
+/* Saves the run's main recording with its names, prints the summary on standard error, and empties
+ * a temporary folder if that loses nothing. Trouble is reported and changes no exit code. */
 void run_summarize(const struct arguments *arguments, const struct run *run);

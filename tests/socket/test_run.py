@@ -6,8 +6,8 @@ import signal
 import subprocess
 import unittest
 
-from subjects import MIB, OWNER, SubjectTest, only_child
-from support import environment, wait_until
+from subjects import MIB, OWNER, STRANGER, SubjectTest, as_user, only_child
+from support import environment, run, wait_until
 from support.programs import DEADLINE
 
 
@@ -96,10 +96,27 @@ class Run(SubjectTest):
         self.assertEqual(self.peak(self.here / "out")["function"], "hold_blocks")
         self.assertIn(f"processes are in {self.temporary}", result.stderr)
 
+    def test_child_that_becomes_another_user_is_recorded(self):
+        script = f"import os; os.setuid({OWNER}); os.spawnl(os.P_WAIT, '{self.program}', 'child')"
+        result = self.run_to_end("-o", "out", "--", "/usr/bin/python3", "-c", script,
+                                 stdin=f"hold 1 {20 * MIB}\n")
+        self.assertRegex(result.stderr, r"and held 2[01]\.\d MiB at its exit")
+        self.assertEqual(self.peak(self.here / "out")["function"], "hold_blocks")
+        wrapper, = self.temporary.iterdir()
+        self.assertNotEqual(run([*as_user(STRANGER), "ls", wrapper], preload=None,
+                                check=False).returncode, 0)
+
+    def test_launchers_that_must_have_one_thread(self):
+        result = self.run_to_end("-o", "out", "--options", "start_threads:false", "--",
+                                 *as_user(OWNER), "unshare", "--map-current-user", self.program,
+                                 stdin=f"hold 1 {40 * MIB}\n")
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertEqual(self.peak(self.here / "out")["function"], "hold_blocks")
+
     def test_output_that_cannot_be_written_loses_nothing(self):
         result = self.run_to_end("-o", "missing/out", "--", self.program,
                                  stdin=f"hold 1 {20 * MIB}\n")
-        kept, = self.temporary.glob("*/*.tally")
+        kept, = self.temporary.glob("*/*/*.tally")
         self.assertEqual(result.returncode, 0)
         self.assertIn("missing/out", result.stderr)
         self.assertIn(str(kept), result.stderr)
@@ -112,6 +129,10 @@ class Run(SubjectTest):
             result = self.run_to_end(*words)
             self.assertEqual(result.returncode, status)
             self.assertIn(phrase, result.stderr)
+            self.assertEqual(os.listdir(self.temporary), [])
+        result = self.run_to_end("--", "true", env={"TMPDIR": "absent"})
+        self.assertEqual(result.returncode, 125)
+        self.assertIn("--record-dir", result.stderr)
 
     def test_signal_state_is_inherited_as_it_was(self):
         show = ["grep", "^SigIgn", "/proc/self/status"]
