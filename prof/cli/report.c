@@ -4,6 +4,7 @@
 #include "prof/report/page.h"
 #include "prof/report/source.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define WANTS (SOURCE_SAMPLES | SOURCE_TIMELINE | SOURCE_AUDIT | SOURCE_TRACKING)
@@ -23,11 +24,20 @@ static int write_report(const char *path, struct profile *profile, struct profil
     return output_commit(&output, &failure) ? STATUS_OK : report_failure(&failure);
 }
 
+static bool is_same_file(const char *one, const char *other)
+{
+    struct stat a, b;
+    return one != NULL && other != NULL && stat(one, &a) == 0 && stat(other, &b) == 0 &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 static int run_report(const struct arguments *arguments)
 {
     const char *path = flag_value(arguments, "output"), *other = flag_value(arguments, "base");
     if (path == NULL && isatty(STDOUT_FILENO))
         return report_usage(arguments, "the report is a web page. Name a file with -o FILE.html.");
+    if (is_same_file(path, arguments->operands.items[0]) || is_same_file(path, other))
+        return report_usage(arguments, "the report would replace its source, %s.", path);
     struct profile *base = other != NULL ? open_profile(arguments, other, 0) : NULL;
     if (other != NULL && base == NULL)
         return STATUS_FAILED;

@@ -140,13 +140,17 @@ class Sources(PageTest):
         old = self.page.read_bytes()
         for arguments, phrase in (
                 ([self.folder / "missing", "-o", self.page], "missing"),
-                ([self.folder / "one.heap", "--base", self.page, "-o", self.page], "report.html"),
+                ([self.folder / "one.heap", "--base", self.folder / "gone", "-o", self.page],
+                 "gone"),
                 ([self.folder / "one.heap", "-o", self.folder / "no/where.html"], "no/where.html"),
                 ([self.folder / "one.heap", "-o", "/dev/full"], "No space")):
             result = tally("report", *arguments, check=False)
             self.assertEqual(result.returncode, 1)
             self.assertIn(phrase, result.stderr)
         self.assertEqual(self.page.read_bytes(), old)
+        source = self.folder / "one.heap"
+        self.assertIn("replace its source",
+                      tally("report", source, "-o", source, check=False).stderr)
         self.assertEqual(tally("report", self.folder / "one.heap").stdout, old.decode())
 
     def test_mysql(self):
