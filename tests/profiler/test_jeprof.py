@@ -71,6 +71,12 @@ class Jeprof(WorkloadTest):
         self.assertEqual((found["site_mapping"], found["site_huge"]), (65536, HUGE))
         self.assert_reads_true(found["site_near"], {500000: 400})
 
+    def test_threads_can_start_with_sampling_off(self):
+        for setting in ("true", "false"):
+            self.work(f"huge={HUGE} dump={setting}", f"prof_thread_active_init:{setting}")
+        self.assertEqual(self.jeprof("true")["site_huge"], HUGE)
+        self.assertEqual((self.folder / "false").read_text().splitlines()[1], "  t*: 0: 0 [0: 0]")
+
     def test_one_thread_can_be_picked(self):
         self.work(f"huge={HUGE} named=worker dump=a")
         thread = re.search(r"^  t(\d+): .*\] worker$", (self.folder / "a").read_text(), re.M)[1]
