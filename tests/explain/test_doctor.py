@@ -165,6 +165,19 @@ class Settings(AmountsTest):
         self.do("map", 256 * MIB, 0)
         self.assertRegex(self.under_limit(200 * MIB)["limit"], "^warning: .*not yet touched")
 
+    def test_pools_that_no_test_machine_could_hold(self):
+        self.start()
+        pid_file = self.scratch / "pid file"
+        pid_file.write_text(f"{self.pid}\n")
+
+        def finding(size, chunk):
+            rows = (f"pid_file\t{pid_file}\nmax_connections\t10\ninnodb_buffer_pool_size\t{size}\n"
+                    f"innodb_buffer_pool_chunk_size\t{chunk}\n")
+            return doctor(self.pid, "printf", "%s", rows)["buffer_pool"]
+
+        self.assertRegex(finding(1024 * MIB, MIB), "^warning: .*1,024 chunks.*chunk_size=2M")
+        self.assertRegex(finding(1 << 50, 0), "^warning: .*Lower innodb_buffer_pool_size")
+
     def test_a_client_command_is_never_quoted(self):
         self.start()
         for client in (["PASSWORD=hunter2"], ["sh", "-c", 'echo "$0"; echo "$0" >&2', "hunter2"]):
