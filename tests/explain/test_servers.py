@@ -28,8 +28,9 @@ class AnyServer:
     @classmethod
     def setUpClass(cls):
         # As in production, the server gives up root, and with it its view of its page tables.
-        cls.server = Server(cls.kind, options="lg_prof_sample:17", flags=["--log-bin", "--server-id=1"],
-                            user="nobody" if os.geteuid() == 0 and cls.kind == "mariadb" else None)
+        user = "nobody" if os.geteuid() == 0 and cls.kind == "mariadb" else None
+        cls.server = Server(cls.kind, options="lg_prof_sample:17", user=user,
+                            flags=["--log-bin", "--server-id=1"])
         cls.addClassCleanup(cls.server.close)
         cls.pid = cls.server.start().pid
 
