@@ -21,6 +21,8 @@
 
 EXPORT __attribute__((weak)) void (*malloc_message)(void *opaque, const char *text);
 
+__thread bool log_skips_callback;
+
 static struct {
     struct lock lock;
     uint64_t count;
@@ -30,7 +32,7 @@ static struct {
 void log_sink(void *context, const char *bytes, size_t length)
 {
     (void)context;
-    void (*callback)(void *, const char *) = LOAD(malloc_message);
+    void (*callback)(void *, const char *) = log_skips_callback ? NULL : LOAD(malloc_message);
     if (callback) {
         int saved = errno;
         callback(NULL, bytes);

@@ -10,6 +10,10 @@
 #include "alloc/lock.h"
 #include "alloc/text.h"
 
+/* Set on a thread with descriptors of its own, where a callback that wrote to one of the program's
+ * would hit one of ours. */
+extern HIDDEN __thread bool log_skips_callback;
+
 /* Prints "tallymalloc: MESSAGE" and keeps it, because launchers throw early stderr away. */
 void log_warn(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Prints "tallymalloc: MESSAGE" and aborts. Takes no lock. */

@@ -83,7 +83,8 @@ int tallymalloc_get(const char *name, void (*write)(void *opaque, const char *te
 /* Define this in the program to give it options of its own; see docs/options.md. */
 extern const char *malloc_conf;
 /* Set this to receive the library's messages in place of stderr. It may be called from inside
- * malloc, so it must not allocate. */
+ * malloc, so it must not allocate. Warnings of the threads that serve the socket and write
+ * recordings still go to stderr, since those threads cannot see the descriptors of the program. */
 extern void (*malloc_message)(void *opaque, const char *text);
 
 /* gperftools' heap profiler: dumps are named PREFIX.0001.heap and upward. */

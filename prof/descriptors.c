@@ -61,7 +61,7 @@ bool descriptors_make_private(void)
      * these fails without a signal, and they pin no file system. */
     for (int i = 0; i < STANDARD_STREAMS; i++)
         OS_CALL(SYS_epoll_create1, O_CLOEXEC);
-    table_is_private = true;
+    table_is_private = log_skips_callback = true;
     return true;
 }
 

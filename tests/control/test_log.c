@@ -38,5 +38,10 @@ int main(void)
     CHECK(strstr(kept, "two\\x0alines") == kept && !strstr(kept, "asked for"));
     CHECK(strstr(kept, "number 24\n(952 warnings were not kept)\nnumber 977\n"));
     CHECK(strcmp(strstr(kept, "number 999\n"), "number 999\nnumber 1000\n") == 0);
+
+    log_skips_callback = true;
+    log_warn("for stderr");
+    CHECK(strcmp(last, "tallymalloc: number 1000\n") == 0);
+    CHECK_THAT(log_warning_count(), ==, 1001);
     return 0;
 }
