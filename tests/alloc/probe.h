@@ -18,9 +18,9 @@ static inline size_t resident(const void *start, size_t size)
     size_t bytes = 0;
     for (uintptr_t page = round_down((uintptr_t)start, os_page_size);
          page < (uintptr_t)start + size; page += os_page_size) {
-        unsigned char state = 0;
-        CHECK(mincore((void *)page, os_page_size, &state) == 0);
-        bytes += state & 1 ? os_page_size : 0;
+        unsigned char state[16] = {0}; /* qemu writes a byte for each of its host's pages */
+        CHECK(mincore((void *)page, os_page_size, state) == 0);
+        bytes += state[0] & 1 ? os_page_size : 0;
     }
     return bytes;
 }

@@ -111,11 +111,8 @@ static void test_kinds(void)
     check_piece(mmap64(NULL, PAGE, PROT_READ, MAP_PRIVATE, file, 0), PAGE,
                 MAPPING_ACCESSIBLE | MAPPING_FILE);
     CHECK(close(file) == 0);
-}
 
-/* Unreserved, so the machine needs no free huge pages. The next page shows the true size. */
-static void test_huge_pages(void)
-{
+    /* Unreserved, so the machine needs no free huge pages. The next page shows the true size. */
     char *huge = map_here(NULL, 1, READ_WRITE, ANONYMOUS | MAP_HUGETLB | MAP_NORESERVE);
     size_t size = search_at(huge).found.size;
     check_piece(huge, size, MAPPING_ACCESSIBLE | MAPPING_HUGETLB);
@@ -323,13 +320,9 @@ static void test_signal_handlers(void)
     CHECK_THAT(mappings_usage().accessible_bytes - before, ==, PAGE);
 }
 
-/* An argument leaves out huge pages, which an emulator does not have. */
-int main(int count, char **arguments)
+int main(void)
 {
-    (void)arguments;
     test_kinds();
-    if (count == 1)
-        test_huge_pages();
     test_errno();
     test_reservation();
     test_remap();

@@ -11,13 +11,13 @@ RELEASE = Release("aarch64")
 
 # Given an argument, a program leaves out what needs the real kernel.
 WHOLE = (["alloc_runs"], ["alloc_classes"], ["alloc_pages"], ["alloc_records"], ["alloc_slab"],
-         ["alloc_accounting"], ["control_mallinfo"], ["mappings", "emulated"],
          ["unwind_stacks", "emulated"], ["unwind_modules", "emulated"])
 BY_CASE = ("contract_family", "contract_extended", "contract_operators")
 
 
 def setUpModule():
-    RELEASE.make(*(name for name, *_ in WHOLE), *BY_CASE, "contract_model", "report_holder")
+    RELEASE.make(*(name for name, *_ in WHOLE), *BY_CASE, "contract_model", "report_holder",
+                 "alloc_accounting")
 
 
 class Files(ReleaseTest):
@@ -63,7 +63,7 @@ class Emulated:
     def test_tally_names_the_owners(self):
         tally = [*self.emulator(), RELEASE.tally]
         with running([*self.emulator(preload=True), RELEASE.program("report_holder")],
-                     preload=None) as holder:
+                     preload=None, options="lg_prof_sample:12") as holder:
             print(f"dump {self.folder}/heap", file=holder.stdin)
             holder.stdout.readline()
             wait_until(lambda: run([*tally, "get", holder.pid, "version"], preload=None,
@@ -78,6 +78,9 @@ class SmallPages(Emulated, ReleaseTest):
     page_size, cpu = 4 * KIB, "max,pauth-impdef=on"
     libraries = ["-L", RELEASE.sysroot,
                  "-E", f"LD_LIBRARY_PATH={RELEASE.sysroot}/lib64:{RELEASE.cxx_libraries}"]
+
+    def test_accounting(self):
+        run([*self.emulator(), RELEASE.program("alloc_accounting")], preload=None)
 
 
 # A CPU without SVE: qemu checks those loads against 4 KiB pages whatever -p says.

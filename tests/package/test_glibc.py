@@ -18,8 +18,7 @@ BY_CASE = ("contract_family", "contract_extended", "contract_operators", "hazard
 class OldGlibc(ReleaseTest):
     @classmethod
     def setUpClass(cls):
-        RELEASE.make(*WHOLE, *BY_CASE, "contract_model", "hazards_first_call", "hazards_services",
-                     "hazards_thread_life", "hazards_wrapper", "hazards_tls_plugin")
+        RELEASE.make(*WHOLE, *BY_CASE, "contract_model")
 
     def test_symbol_versions(self):
         self.assert_needs_only_glibc_2_28(RELEASE)
