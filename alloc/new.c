@@ -35,8 +35,9 @@ static void *find_in_runtime(const char *name)
 
 static new_handler *current_handler(void)
 {
-    new_handler *(*get)(void) =
-        get_new_handler ? get_new_handler : find_in_runtime(GET_NEW_HANDLER);
+    new_handler *(*get)(void) = get_new_handler;
+    if (!get)
+        get = find_in_runtime(GET_NEW_HANDLER);
     return get ? get() : NULL;
 }
 
@@ -48,7 +49,9 @@ static NOINLINE void *new_slowly(size_t size, size_t alignment, void *caller)
             return block;
         new_handler *handler = current_handler();
         if (!handler)
-            handler = throw_bad_alloc ? throw_bad_alloc : find_in_runtime(THROW_BAD_ALLOC);
+            handler = throw_bad_alloc;
+        if (!handler)
+            handler = find_in_runtime(THROW_BAD_ALLOC);
         if (!handler)
             log_fatal("operator new has no memory for %zu bytes, and no C++ library is loaded to "
                       "throw std::bad_alloc",

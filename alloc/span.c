@@ -8,8 +8,8 @@
 void span_misused(const void *block, enum misuse misuse)
 {
     static const char *const reasons[] = {
-        [MISUSE_FOREIGN] = "invalid pointer %p: it is not a block that malloc returned, or it was "
-                           "freed before (double free)",
+        [MISUSE_FOREIGN] = ("invalid pointer %p: it is not a block that malloc returned, or it was "
+                            "freed before (double free)"),
         [MISUSE_INTERIOR] = "invalid pointer %p: it points into the interior of a block",
         [MISUSE_FREED] = "double free of %p: the block is already free"};
     thread_prepare_abort();

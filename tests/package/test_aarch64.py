@@ -64,14 +64,14 @@ class Emulated:
         tally = [*self.emulator(), RELEASE.tally]
         with running([*self.emulator(preload=True), RELEASE.program("report_holder")],
                      preload=None, options="lg_prof_sample:12") as holder:
-            print(f"dump {self.folder}/heap", file=holder.stdin)
+            print(file=holder.stdin)
             holder.stdout.readline()
             wait_until(lambda: run([*tally, "get", holder.pid, "version"], preload=None,
                                    check=False).returncode == 0)
-            for source in (holder.pid, self.folder / "heap"):
-                site = self.owners(tally, source)["hold_large"]
-                self.assertEqual(site["bytes"], 32 * MIB)
-                self.assertIn("main", site["stack"])
+            # Not from a heap file: its copy of the maps shows emulated code as data.
+            site = self.owners(tally, holder.pid)["hold_large"]
+            self.assertEqual(site["bytes"], 32 * MIB)
+            self.assertIn("main", site["stack"])
 
 
 class SmallPages(Emulated, ReleaseTest):

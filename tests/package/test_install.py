@@ -88,7 +88,8 @@ class OnTheSystem(ReleaseTest):
         files = {"/usr/" + name.partition("/")[2] for name in listing.split() if name[-1] != "/"}
         self.assertEqual(self.added(), files)
         page = (RELEASE.source / "docs/install.md").read_text()
-        promised = re.findall(r"`(/usr/[^`]+)`", page.partition("## Files")[2].partition("\n## ")[0])
+        table = page.partition("## Files")[2].partition("\n## ")[0]
+        promised = re.findall(r"`(/usr/[^`]+)`", table)
         self.assertIn(LIBRARY, promised)
         self.do("ls", *promised)
         sections = self.do("readelf", "--sections", "--wide", LIBRARY)
@@ -109,6 +110,7 @@ class OnTheSystem(ReleaseTest):
         with LauncherWithFile("mysql", safe=True, prefix=self.inside, plugin_dir=plugins) as server:
             self.assertIn(LIBRARY, Path(f"/proc/{server.pid}/maps").read_text())
             self.assertRegex(self.do("tally", "ps"), rf"(?m)^ *{server.pid} +mysqld")
+            self.assertIn("tallymalloc", self.do("tally", "doctor", server.pid, check=False))
             self.assert_explains(self.tally, server.pid)
             self.do(*server.client_command(), stdin=self.do("cat", f"{SHARE}/install.sql"))
             self.assertGreater(int(server.value("SELECT tally_get('stats.allocated')")), 0)
@@ -129,8 +131,8 @@ class OnTheSystem(ReleaseTest):
         self.assert_whole()
         self.do("cmp", LIBRARY, RELEASE.library)
         needs = self.do(*rpm, "--query", "--requires", "tallymalloc").splitlines()
-        self.assertEqual([n for n in needs if not re.match(r"lib(c|dl|m|pthread)\.|rpmlib|rtld", n)],
-                         [])
+        for need in needs:
+            self.assertRegex(need, r"^(lib(c|dl|m|pthread)\.|rpmlib|rtld)")
         self.do(*rpm, "--erase", "tallymalloc")
         self.assertEqual(self.added(), set())
 
@@ -178,7 +180,8 @@ class Unpacked(ReleaseTest):
         for linking, asking in (([], []), (["-static"], ["--static"])):
             flags = run(["pkg-config", "--cflags", "--libs", *asking, "tallymalloc"], preload=None,
                         env={"PKG_CONFIG_PATH": f"{self.prefix}/share/pkgconfig"}).stdout.split()
-            run(["cc", *linking, "-Wl,--as-needed", "main.c", *flags], preload=None, cwd=self.folder)
+            run(["cc", *linking, "-Wl,--as-needed", "main.c", *flags], preload=None,
+                cwd=self.folder)
             self.assert_on_the_library(self.folder / "a.out", shared=not linking)
 
     def test_find_package(self):

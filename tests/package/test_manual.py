@@ -9,7 +9,8 @@ from support import paths, run, running, tally, wait_until
 from support.cases import CaseTest
 
 MADE = paths.BUILD / "prof/package"
-COMMANDS = re.findall(r"(?m)^COMMAND\((\w+)\)", (paths.SOURCE / "prof/cli/commands.def").read_text())
+COMMANDS = re.findall(r"(?m)^COMMAND\((\w+)\)",
+                      (paths.SOURCE / "prof/cli/commands.def").read_text())
 
 # It has earned the library's threads, and lives until its input ends.
 LARGE_PROGRAM = [sys.executable, "-c", "import os; blocks = [bytes(100_000) for _ in range(400)];"
@@ -69,8 +70,9 @@ class ManPages(unittest.TestCase):
 
 class Completion(CaseTest):
     def complete(self, *words):
-        result = run(["bash", "-uc", COMPLETE, "bash", paths.SOURCE / "prof/package/completion.bash",
-                      paths.TALLY, *words], preload=None, cwd=self.folder)
+        script = paths.SOURCE / "prof/package/completion.bash"
+        result = run(["bash", "-uc", COMPLETE, "bash", script, paths.TALLY, *words], preload=None,
+                     cwd=self.folder)
         self.assertEqual(result.stderr, "")
         return list(filter(None, result.stdout.splitlines()))
 
@@ -127,8 +129,8 @@ class Examples(CaseTest):
         """No profile is loaded: AppArmor's parser gives each rule as a regular expression."""
         home, profile = paths.CACHE / "apparmor", self.folder / "profile"
         profile.write_text(
-            'abi <abi/3.0>,\ninclude <tunables/global>\nprofile mysqld {\n'
-            f'include <abstractions/base>\ninclude "{paths.SOURCE}/prof/mysql/examples/apparmor"\n}}\n')
+            'abi <abi/3.0>,\ninclude <tunables/global>\nprofile mysqld {\ninclude <abstractions/base>\n'
+            f'include "{paths.SOURCE}/prof/mysql/examples/apparmor"\n}}\n')
         parsed = run([paths.tool("apparmor_parser", home), "--skip-kernel-load", "--skip-cache",
                       "--config-file=/dev/null", "--base", home / "etc/apparmor.d",
                       "--kernel-features", home / "etc/apparmor.d/abi/3.0", "--dump=rule-exprs",
