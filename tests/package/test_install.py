@@ -127,7 +127,7 @@ class OnTheSystem(ReleaseTest):
     def test_rpm(self):
         # rpm's own database is empty here, so it knows of no libc.
         rpm = ["rpm", "--dbpath", self.folder / "rpm"]
-        self.do(*rpm, "--install", "--nodeps", RELEASE.package(".rpm"))
+        self.do(*rpm, "-U", "--nodeps", RELEASE.package(".rpm"))
         self.assert_whole()
         self.do("cmp", LIBRARY, RELEASE.library)
         needs = self.do(*rpm, "--query", "--requires", "tallymalloc").splitlines()
@@ -135,6 +135,11 @@ class OnTheSystem(ReleaseTest):
             self.assertRegex(need, r"^(lib(c|dl|m|pthread)\.|rpmlib|rtld)")
         self.do(*rpm, "--erase", "tallymalloc")
         self.assertEqual(self.added(), set())
+
+    def test_archive(self):
+        self.do("tar", "xf", RELEASE.package(".tar.gz"), "--strip-components=1", "--no-same-owner",
+                "--no-overwrite-dir", "-C", "/usr")
+        self.assert_whole()
 
     def test_clone_with_the_variable_of_the_systemd_unit(self):
         self.do("cmake", "--install", RELEASE.build)

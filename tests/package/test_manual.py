@@ -128,9 +128,10 @@ class Examples(CaseTest):
     def test_apparmor_rules_cover_the_files_that_the_library_opens(self):
         """No profile is loaded: AppArmor's parser gives each rule as a regular expression."""
         home, profile = paths.CACHE / "apparmor", self.folder / "profile"
+        example = paths.SOURCE / "prof/mysql/examples/apparmor"
         profile.write_text(
-            'abi <abi/3.0>,\ninclude <tunables/global>\nprofile mysqld {\ninclude <abstractions/base>\n'
-            f'include "{paths.SOURCE}/prof/mysql/examples/apparmor"\n}}\n')
+            'abi <abi/3.0>,\ninclude <tunables/global>\n'
+            f'profile mysqld {{\ninclude <abstractions/base>\ninclude "{example}"\n}}\n')
         parsed = run([paths.tool("apparmor_parser", home), "--skip-kernel-load", "--skip-cache",
                       "--config-file=/dev/null", "--base", home / "etc/apparmor.d",
                       "--kernel-features", home / "etc/apparmor.d/abi/3.0", "--dump=rule-exprs",
