@@ -50,7 +50,8 @@ def on_jemalloc(program=HOLDER):
 
 @contextlib.contextmanager
 def on_library(*command, options="lg_prof_sample:12", cwd=None):
-    with running(command or [HOLDER], options=options, cwd=cwd) as process:
+    # Started later, the library's threads would allocate below the call that grew the heap.
+    with running(command or [HOLDER], options=f"start_threads:true,{options}", cwd=cwd) as process:
         holder = Holder(process)
         wait_until(lambda: tally("get", holder.pid, "version", check=False).returncode == 0)
         yield holder
