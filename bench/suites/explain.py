@@ -19,7 +19,6 @@ _MIB = 1 << 20
 _ROW_MIB = 4
 _WRITERS = 2
 _CLIENTS = 8
-_LEAST_FULL = 0.95
 # What the server needs beside its pool.
 _MARGIN_MIB = 2048
 # The rows are there only to fill pages, so as little as possible is written for them.
@@ -73,7 +72,8 @@ def _measure_server(run: Run, kind: str, arm: Arm, pool_mib: int) -> None:
             for _ in range(run.rounds(quick=5, full=15)):
                 run.record(kind, arm, _ask(run, server.pid))
     resident = min(run.readings(kind, arm, "pool"))
-    if resident < _LEAST_FULL * pool_mib:
+    # The pages that InnoDB keeps free are a large part of a smoke run's small pool.
+    if resident < run.pick(smoke=0.5, quick=0.95, full=0.95) * pool_mib:
         raise BenchError(f"only {resident:.0f} MiB of the pool of {kind} are resident")
 
 

@@ -1,14 +1,17 @@
 """tally explain and tally doctor on real servers."""
 
+import contextlib
+import http.client
 import json
 import os
+import re
 import statistics
 import tempfile
 import unittest
 from pathlib import Path
 
 from amounts import MIB, doctor, explain, group
-from support import KNOWN_SQL, Server, memory_status, tally, wait_until
+from support import KNOWN_SQL, Server, memory_status, paths, run, running, tally, wait_until
 
 COUNTED = ("SELECT SUM(CURRENT_NUMBER_OF_BYTES_USED)"
            " FROM performance_schema.memory_summary_global_by_event_name")
@@ -178,6 +181,17 @@ class Mysql84(AnyMysql, unittest.TestCase):
 
 class Mariadb(AnyServer, unittest.TestCase):
     kind, name = "mariadb", "MariaDB"
+
+    def test_4_the_groups_are_metrics(self):
+        with running([paths.TALLY, "serve", self.pid, "--listen", "0"], preload=None) as serve:
+            port = int(re.search(r":(\d+)/", serve.stdout.readline())[1])
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as client:
+                client.request("GET", "/metrics")
+                text = client.getresponse().read().decode()
+        run([paths.tool("promtool"), "check", "metrics"], preload=None, stdin=text)
+        found = re.search(r'resident_bytes{group="InnoDB buffer pool",kind="mmap"} (\d+)', text)
+        pool = group(explain(self.pid), "InnoDB buffer pool", "mmap")
+        self.assertAlmostEqual(int(found[1]), pool["resident"], delta=4 * MIB)
 
 
 class Launcher(unittest.TestCase):
