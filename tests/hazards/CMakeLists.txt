@@ -1,9 +1,14 @@
 # What has broken other allocators, tried on ours from outside.
-foreach(name first_call thread_life forks services limits pages machines sandbox growth)
+foreach(name first_call thread_life forks services limits pages machines sandbox growth profiling)
   tally_program(hazards_${name} SOURCES ${name}.c refuse.c LIBRARIES cases)
   # A program's own pthread_create or sched_getcpu must be the one that the library finds.
   set_target_properties(hazards_${name} PROPERTIES ENABLE_EXPORTS ON)
 endforeach()
+
+enable_language(CXX)
+tally_program(hazards_unwinding SOURCES unwinding.cc LIBRARIES cases)
+# Lazy binding needs more room than the smallest stack has.
+target_link_options(hazards_unwinding PRIVATE LINKER:-z,now)
 
 foreach(name wrapper tls_plugin)
   add_library(hazards_${name} MODULE ${name}.c)
@@ -15,4 +20,5 @@ tally_program(hazards_privileged SOURCES privileged.c LIBRARIES tallymalloc)
 
 tally_python_test(hazards_threads threads_test.py)
 tally_python_test(hazards_system system_test.py)
+tally_python_test(hazards_profiling profiling_test.py)
 tally_python_test(hazards_machines machines_test.py)

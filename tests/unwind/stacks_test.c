@@ -1,5 +1,6 @@
 /* The unwinder against backtrace(), on each kind of code and each kind of stack. */
 #include "prof/stack_bounds.h"
+#include "tests/support/calling_code.h"
 #include "tests/unwind/compare.h"
 
 #include <link.h>
@@ -182,17 +183,10 @@ static void test_without_tables(void)
 
 static void test_generated_code(void)
 {
-#ifdef __x86_64__
-    /* push %rax; call *%rdi; pop %rax; ret */
-    static const unsigned char code[] = {0x50, 0xff, 0xd7, 0x58, 0xc3};
-#else
-    /* stp x29, x30, [sp, #-16]!; blr x0; ldp x29, x30, [sp], #16; ret */
-    static const uint32_t code[] = {0xa9bf7bfd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
-#endif
     char *page = new_stack();
-    memcpy(page, code, sizeof code);
+    memcpy(page, calling_code, sizeof calling_code);
     CHECK(mprotect(page, STACK_SIZE, PROT_READ | PROT_EXEC) == 0);
-    __builtin___clear_cache(page, page + sizeof code);
+    __builtin___clear_cache(page, page + sizeof calling_code);
     for (int pass = 0; pass < 2; pass++) {
         ((void (*)(action *))page)(capture);
         CHECK_THAT(last_trace.depth, ==, 1);
