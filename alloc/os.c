@@ -207,7 +207,7 @@ bool os_thread_exists(int id)
 
 unsigned os_cpu_count(void)
 {
-    uint64_t mask[CPU_LIMIT / 64];
+    uint64_t mask[CPU_LIMIT / 64] = {0};
     long bytes = OS_CALL(SYS_sched_getaffinity, 0, sizeof(mask), mask);
     int count = 0;
     for (long word = 0; word < bytes / 8; word++)

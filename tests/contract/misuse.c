@@ -35,7 +35,7 @@ static void report_crash(int number)
 static void warm_up(void)
 {
     if (case_arguments[1])
-        signal(SIGABRT, report_crash);
+        sigaction(SIGABRT, &(struct sigaction){.sa_handler = report_crash}, NULL);
     churn(1, 500);
     for (int round = 0; round < 20; round++)
         free(new_block());

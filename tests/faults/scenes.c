@@ -2,6 +2,7 @@
  * what the interface allows to go wrong. Then the faults end, and everything must work again. */
 #include "alloc/decay.h"
 #include "alloc/heap.h"
+#include "alloc/log.h"
 #include "prof/mappings.h"
 #include "prof/stacks.h"
 #include "tests/faults/client.h"
@@ -287,6 +288,24 @@ DRIVEN_CASE(recording)
     recover();
     if (!fault_hit_service())
         see_recording_grow(1, NULL);
+}
+
+/* The recorder waits to see whether the child is a daemon. */
+DRIVEN_CASE(recording_in_a_child)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        free_marked(cleared(5 * MIB), 5 * MIB);
+        exit(0);
+    }
+    join_process(child);
+    recover();
+}
+
+/* A service borrows the program's stderr. The exit waits for the recorder, which warns. */
+DRIVEN_CASE(warning)
+{
+    WAIT_UNTIL(log_warning_count() || fault_happened());
 }
 
 /* The faults go on to the end, which must come. */

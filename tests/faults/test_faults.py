@@ -15,6 +15,8 @@ from support.cases import CaseTest
 PSEUDO_CALLS = {"pthread_create": -1, "record_alloc": -2, "pool_take": -3}
 # injector.c fails none of these.
 INFALLIBLE = {"getpid", "exit_group", "rt_sigreturn"}
+# These need conditions that no scene sets up, such as a client of another user.
+OUT_OF_REACH = {"getuid", "nanosleep", "move_pages"}
 
 ALONE = "background_thread:false,control:false,history_interval_ms:0"
 SERVED = "start_threads:true"
@@ -24,6 +26,8 @@ SCENES = [
     ("clients", SERVED + ",lg_prof_sample:0"),
     ("clients_in_a_sandbox", SERVED),
     ("recording", RECORDED),
+    ("recording_in_a_child", RECORDED),
+    ("warning", SERVED + ",record_dir:/dev/null/folder"),
     ("blocks", ALONE + ",prof_seed:1"),
     ("blocks", ALONE + ",lg_prof_sample:0"),
     ("threads", "prof_seed:1"),
@@ -97,8 +101,8 @@ class Faults(unittest.TestCase):
               f"at {len(failed)} of {len(known)} places")
         errors = [error for _, error in results if error]
         self.assertEqual(len(errors), 0, "\n\n".join(errors))
-        self.assertEqual(set(self.names.values()) - INFALLIBLE - set(failed.values()), set(),
-                         "no scene reaches these calls")
+        wanted = set(self.names.values()) - INFALLIBLE - OUT_OF_REACH
+        self.assertEqual(wanted - set(failed.values()), set(), "no scene reaches these calls")
 
 
 class Stalls(CaseTest):

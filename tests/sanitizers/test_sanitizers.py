@@ -38,8 +38,8 @@ class Thread(CaseTest):
     @classmethod
     def setUpClass(cls):
         cls.built = build("thread", "tallymalloc_static")
-        objects = [cls.built / f"CMakeFiles/{part}_objects.dir/{part}/{source.name}.o"
-                   for part in ("alloc", "prof") for source in (paths.SOURCE / part).glob("*.c")]
+        inputs = run(["ninja", "-C", cls.built, "-t", "query", "tallymalloc.o"], preload=None)
+        objects = {cls.built / word for word in inputs.stdout.split() if word.endswith(".c.o")}
         for name, source in (("model", "contract/model.c"), ("races", "sanitizers/races.c")):
             run(["gcc", "-g1", "-O1", "-fsanitize=thread", "-fno-builtin", "-D_GNU_SOURCE", "-I.",
                  "-o", cls.built / name, f"tests/{source}", "tests/support/cases.c",
