@@ -104,7 +104,7 @@ SAME_AS(our_aligned_delete);
         call;                                    \
     }
 #define UNUSED __attribute__((unused))
-#define BLOCK void *block
+#define BLOCK void *block // NOLINT(bugprone-macro-parentheses): a parameter
 #define SIZE size_t size UNUSED
 #define ALIGNMENT size_t alignment
 #define TAG const void *tag UNUSED

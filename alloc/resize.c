@@ -67,7 +67,8 @@ static void *copy(struct cache *cache, void *block, size_t usable, const struct 
 }
 
 /* If `request` cannot be met, `fallback_room` is tried in place of its room. */
-static void *resize(void *block, struct request request, size_t fallback_room)
+__attribute__((nonnull)) static void *resize(void *block, struct request request,
+                                             size_t fallback_room)
 {
     struct cache *cache = thread_own_cache();
     struct span *span = span_of_block(block);

@@ -60,7 +60,7 @@ static level *const levels[FRAMES];
     DO(12) DO(13) DO(14) DO(15) DO(16) DO(17) DO(18) DO(19) DO(20) DO(21) DO(22)
 /* clang-format on */
 
-EACH_LEVEL(LEVEL)
+EACH_LEVEL(LEVEL) // NOLINT(clang-analyzer-core.CallAndMessage): the last level calls no other
 static level *const levels[FRAMES] = {EACH_LEVEL(LEVEL_NAME)};
 
 /* The share of sampled requests that get the very block that an unsampled one has just freed. Only

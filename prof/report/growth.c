@@ -61,11 +61,11 @@ static bool stretch_cut(struct stretch *stretch, const struct reading *readings,
     double start = readings[0].time_ms, span = readings[count - 1].time_ms - start;
     if (span <= 0)
         return false;
-    unsigned last_part = PARTS;
+    unsigned last_part = 0;
     stretch->count = 0;
     for (const struct reading *reading = readings; reading < readings + count; reading++) {
         unsigned part = (unsigned)fmin((reading->time_ms - start) / span * PARTS, PARTS - 1);
-        if (part != last_part) {
+        if (stretch->count == 0 || part != last_part) {
             stretch->places[stretch->count] = part / (PARTS - 1.0);
             stretch->floors[stretch->count++] = reading;
             last_part = part;

@@ -57,7 +57,7 @@ static void pause_here(int signal_number)
     if (hide_busy)
         thread_cache->busy = false;
     sem_post(&paused);
-    sem_wait(&resumed);
+    sem_wait(&resumed); // NOLINT(bugprone-signal-handler): this thread uses it nowhere else
     thread_cache->busy = busy;
 }
 

@@ -17,7 +17,8 @@ def stress(mode):
 
 def model_check(*defines):
     with tempfile.TemporaryDirectory() as folder:
-        for command in (["spin", *defines, "-a", MODEL], ["cc", "-DSAFETY", "-w", "-o", "pan", "pan.c"]):
+        for command in (["spin", *defines, "-a", MODEL],
+                        ["cc", "-DSAFETY", "-w", "-o", "pan", "pan.c"]):
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return subprocess.run(["./pan", "-w20"], cwd=folder, capture_output=True, text=True).stdout
 

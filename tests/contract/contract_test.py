@@ -111,7 +111,8 @@ class Misuse(unittest.TestCase):
                 result = run(["prlimit", "--core=0", program("misuse"), *case], options=rate,
                              check=False)
                 self.assertEqual(result.returncode, -signal.SIGABRT, result.stderr)
-                self.assertRegex(result.stderr, rf"tallymalloc.*{result.stdout.strip()}\b.*\n{then}")
+                self.assertRegex(result.stderr,
+                                 rf"tallymalloc.*{result.stdout.strip()}\b.*\n{then}")
 
     def test_foreign_pointers(self):
         places = ("stack", "data", "mapping", "glibc", "0x10", "0xdeadbeefdeadbee0",

@@ -58,6 +58,8 @@ long os_call(long call, long a, long b, long c, long d, long e, long f)
     return result < 0 ? -errno : result;
 }
 
+__thread bool log_skips_callback;
+
 void log_warn(const char *format, ...)
 {
     CHECK(!format);

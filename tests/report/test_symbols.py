@@ -63,7 +63,8 @@ class OfFiles(Symbols):
         place = self.folder / ".build-id" / build_id(HOLDER)[:2] / f"{build_id(HOLDER)[2:]}.debug"
         place.parent.mkdir(parents=True)
         self.upgrade(place)
-        self.assertFalse({"impostor", "private_owner"} & names(top(heap, "--debug-dir", self.folder)))
+        found = names(top(heap, "--debug-dir", self.folder))
+        self.assertFalse({"impostor", "private_owner"} & found)
         shutil.copy(self.debug, place)
         answer = top(heap, "--debug-dir", self.folder, "--lines")
         self.assertEqual([site["bytes"] for site in answer["sites"]
