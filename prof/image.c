@@ -59,8 +59,10 @@ static struct link_map *first_map(void)
 static bool is_the_allocator(void)
 {
     /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's */
-    extern HIDDEN const char __ehdr_start[], _etext[];
-    return (uintptr_t)malloc >= (uintptr_t)__ehdr_start && (uintptr_t)malloc < (uintptr_t)_etext;
+    extern HIDDEN const char __ehdr_start[];
+    static char past_code; /* naming _etext would make the linker export it */
+    return (uintptr_t)malloc >= (uintptr_t)__ehdr_start &&
+           (uintptr_t)malloc < (uintptr_t)&past_code;
 }
 
 /* dlopen allocates before it adds to the list, so when we are the process's malloc, all that is

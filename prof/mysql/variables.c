@@ -29,6 +29,7 @@ static const struct {
 } errors[] = {
     {1040, "the server has too many connections"},
     {1045, "access was denied"},
+    {1524, "the account is unknown, or its authentication plug-in is not loaded"},
     {1698, "access was denied"},
     {2002, "it could not connect"},
     {2003, "it could not connect"},

@@ -103,9 +103,11 @@ class AnyServer:
         self.assertRegex(self.checkup()["connections"], r"^warning: .*Set max_connections=\d+")
 
     def test_5_doctor_keeps_a_password_to_itself(self):
+        # For an unknown account, MySQL picks one of several errors at random.
+        self.server.sql("CREATE USER guest@localhost IDENTIFIED BY 'another'")
         for flag, finding in ("-phunter2", "access was denied"), ("--pasword=hunter2", "no var"):
             result = tally("doctor", self.pid, "--", *self.server.client_command(), flag,
-                           *(["-unobody"] if flag == "-phunter2" else []), check=False)
+                           *(["-uguest"] if flag == "-phunter2" else []), check=False)
             self.assertIn(finding, result.stdout)
             self.assertNotIn("hunter2", result.stdout + result.stderr)
         self.assertIn("another server", doctor(os.getpid(), *self.server.client_command())
