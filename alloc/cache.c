@@ -16,6 +16,9 @@
 /* Large blocks up to this much stay even while the heap grows, so that a thread which uses a few
  * sizes by turns does not carve each from the last for ever. */
 #define LARGE_BYTES_KEPT (2 * LARGE_MAX)
+/* How many caches may have large bins. Threads far beyond the number of cores mostly wait, and do
+ * better to share their arena's spares, which are fewer and warmer. */
+#define LARGE_HOLDERS_PER_ARENA 8
 /* A new bin has room for this much, or for one block. */
 #define FIRST_CAPACITY 7
 #define FIRST_BYTES (4 * KIB)
@@ -36,7 +39,7 @@ enum miss {
 
 static size_t largest_cached, budget;
 static struct {
-    size_t bytes;
+    size_t bytes, large_holders;
 } __attribute__((aligned(CACHE_LINE))) budget_used;
 
 void caches_set_limits(size_t largest, size_t new_budget)
@@ -63,6 +66,20 @@ static bool can_afford(const struct cache *cache, size_t bytes)
 {
     size_t more = over_allowance(cache->room + bytes) - over_allowance(cache->room);
     return !more || LOAD(budget_used.bytes) + more <= LOAD(budget);
+}
+
+static bool may_hold_large(const struct cache *cache)
+{
+    return cache->large_bins ||
+           LOAD(budget_used.large_holders) < (size_t)arena_count() * LARGE_HOLDERS_PER_ARENA;
+}
+
+static void count_large_bin(struct cache *cache, bool gained)
+{
+    if (gained && cache->large_bins++ == 0)
+        ADD(budget_used.large_holders, 1);
+    else if (!gained && --cache->large_bins == 0)
+        SUBTRACT(budget_used.large_holders, 1);
 }
 
 static void set_bounds(struct bin *bin, uint16_t floor, uint16_t ceiling)
@@ -103,6 +120,8 @@ static void resize(struct cache *cache, unsigned class, size_t capacity)
             record_free(bin->slots - 1, slots_size(bin->capacity));
         bin->slots = record ? record + 1 : NULL;
     }
+    if (!class_is_small(class) && !capacity != !bin->capacity)
+        count_large_bin(cache, capacity != 0);
     set_room(cache, cache->room + (capacity - bin->capacity) * class_size(class));
     bin->capacity = (uint16_t)capacity;
 }
@@ -132,6 +151,7 @@ static void start_bin(struct cache *cache, unsigned class)
 {
     size_t size = class_size(class);
     if (cache->enabled && size <= LOAD(largest_cached) &&
+        (class_is_small(class) || may_hold_large(cache)) &&
         (size <= FIRST_BYTES || can_afford(cache, size)))
         resize(cache, class, capacity_for(class, FIRST_BYTES, FIRST_CAPACITY));
 }
@@ -292,14 +312,15 @@ size_t cache_drain(struct cache *cache)
 
 bool cache_check(const struct cache *cache)
 {
-    size_t room = 0;
+    size_t room = 0, large_bins = 0;
     bool sound = cache->bins[0].phase == BIN_UNUSED;
     for (unsigned class = 0; class < CLASS_COUNT; class ++) {
         const struct bin *bin = &cache->bins[class];
         room += bin->capacity * class_size(class);
+        large_bins += class >= SMALL_CLASS_COUNT && bin->capacity;
         sound &= bin->untouched <= bin_count(bin) && bin_count(bin) <= bin->capacity &&
                  (bin->phase == BIN_UNUSED ? !bin->slots : bin->slots && !bin->slots[-1]) &&
                  bin->ceiling == (bin->phase == BIN_OPEN ? bin->capacity : 0);
     }
-    return sound && room == cache->room;
+    return sound && room == cache->room && large_bins == cache->large_bins;
 }

@@ -44,6 +44,7 @@ struct cache {
     bool busy;         /* the owner is between its test of a bin's bounds and its last store */
     bool redraw;       /* the observer wants to choose the countdown anew */
     bool enabled;
+    uint8_t large_bins; /* that have slots */
     struct lock lock;
     struct arena *arena;
     size_t room;      /* the bytes that all bins could hold */
