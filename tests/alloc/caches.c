@@ -73,6 +73,30 @@ static void test_large_bins_make_way(void)
     CHECK_THAT(stats.cached + stats.dirty, <=, 6 * LARGE_MAX);
 }
 
+static pthread_barrier_t all_have_freed;
+
+static void *free_large_and_wait(void *size)
+{
+    use((size_t)size);
+    pthread_barrier_wait(&all_have_freed);
+    pthread_barrier_wait(&all_have_freed);
+    return NULL;
+}
+
+static void test_few_threads_hold_large_blocks(void)
+{
+    static pthread_t threads[16 * ARENA_LIMIT];
+    const size_t size = 40 * KIB, count = 16 * (size_t)arena_count();
+    pthread_barrier_init(&all_have_freed, NULL, (unsigned)count + 1);
+    for (size_t i = 0; i < count; i++)
+        CHECK(pthread_create(&threads[i], NULL, free_large_and_wait, (void *)size) == 0);
+    pthread_barrier_wait(&all_have_freed);
+    CHECK_THAT(cached_bytes(size), <, count * size * 3 / 4);
+    pthread_barrier_wait(&all_have_freed);
+    for (size_t i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
 /* Returns the resident bytes of a crowd that is carved from dirty pages and left untouched. */
 static size_t resident_in_crowd(void)
 {
@@ -101,6 +125,7 @@ int main(void)
 {
     test_vacant_caches();
     test_large_bins_make_way();
+    test_few_threads_hold_large_blocks();
     test_crowds();
     CHECK(heap_check());
     return 0;
