@@ -32,9 +32,6 @@ _ROW = 512
 _ROW_BYTES = _ROW * 8
 _BUCKETS_PER_E = 32  # each is 3% wider than the last
 _LONGEST_SECONDS = 3600
-# To take a read view, MariaDB spins until a committing thread has moved on. With more threads than
-# this, on any allocator, that one can be preempted for seconds while the rest spin.
-_THREADS_PER_CORE = 16
 
 
 def percentile_ms(histogram: Sequence[float], share: float) -> float:
@@ -82,10 +79,6 @@ class Load:
     @contextlib.contextmanager
     def running(self, server: Server) -> Iterator[Load]:
         """Enters once transactions flow, and leaves the server running and unloaded."""
-        if server.kind == "mariadb":
-            crowded = self.threads > _THREADS_PER_CORE * (os.cpu_count() or 1)
-            server.sql("SET GLOBAL TRANSACTION ISOLATION LEVEL "
-                       + ("READ UNCOMMITTED" if crowded else "REPEATABLE READ"))
         command = server.sysbench_command(
             f"--threads={self.threads}", f"--time={_LONGEST_SECONDS}", "--rand-type=uniform", "run",
             test=str(BENCH / "programs/load.lua"))

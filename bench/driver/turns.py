@@ -23,6 +23,8 @@ _LONG_TURN_SECONDS = 0.1
 # Threads start in step and pay for their first use of everything. This many transactions each
 # spreads them out.
 _SETTLING = 3
+# A turn of many threads that does fewer transactions than this has stalled.
+_STALLED = 10
 _WARM_UP_SHARE = 8  # one more cycle for every eight is run first and thrown away
 
 
@@ -40,6 +42,7 @@ class Contender:
     load: Load
     turns: list[Turn] = field(default_factory=list)
     histogram: list[float] = field(default_factory=list)
+    stalls: int = 0
     _cpu_seconds: float = 0
     _transactions: float = 0
 
@@ -56,10 +59,25 @@ class Contender:
         self.turns.append(Turn(seconds, cpu - self._cpu_seconds, transactions - self._transactions))
         self._cpu_seconds, self._transactions = cpu, transactions
 
+    def take_turn(self) -> None:
+        """To take a read view, MariaDB spins until a committing thread has moved on. If that one
+        was preempted, each SIGCONT can put it behind hundreds of spinners again, for ever."""
+        self.account(self.play())
+        if self.load.threads < _MANY_THREADS or self.turns[-1].transactions >= _STALLED:
+            return
+        self.stalls += 1
+        self.load.resume()
+        wait_until(lambda: self.load.transactions() > self._transactions + self.load.threads,
+                   "the server to recover", interval=0.01)
+        self.load.stop()
+        self.account(0)
+        del self.turns[-2:]
+        self.account(self.play())
+
 
 def _cycle(run: Run, contenders: Mapping[str, Contender]) -> None:
     for contender in run.shuffled(list(contenders.values())):
-        contender.account(contender.play())
+        contender.take_turn()
 
 
 def take_turns(run: Run, servers: Mapping[str, Server], case: str,
@@ -76,6 +94,7 @@ def take_turns(run: Run, servers: Mapping[str, Server], case: str,
             _cycle(run, contenders)
         for contender in contenders.values():
             contender.turns.clear()
+            contender.stalls = 0
             contender.histogram = contender.load.histogram()
         for _ in range(cycles):
             _cycle(run, contenders)

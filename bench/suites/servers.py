@@ -40,7 +40,8 @@ def _round(run: Run, kind: str, cases: Sequence[str]) -> None:
                     raise BenchError(f"{kind} did no work in {case} on {arm.name}")
                 run.record(f"{kind} {case}", arm, {
                     "cpu_us": cpu / transactions * 1e6, "throughput": transactions / seconds,
-                    "p99_ms": percentile_ms(contender.histogram, 0.99), "turns": contender.turns})
+                    "p99_ms": percentile_ms(contender.histogram, 0.99), "turns": contender.turns,
+                    "stalls": contender.stalls})
         run.progress.step(f"{kind} idle")
         time.sleep(run.pick(smoke=0, quick=_IDLE_SECONDS, full=_IDLE_SECONDS))
         for arm in run.arms:
@@ -88,6 +89,15 @@ def _ratio_tables(run: Run, kinds: Sequence[str], cases: Sequence[str]) -> list[
     return [cpu, speed, by_case]
 
 
+def _stalls(run: Run, kinds: Sequence[str], cases: Sequence[str]) -> Table:
+    table = Table("servers-stalls", "Turns that stalled and were played again", digits=0)
+    for kind in kinds:
+        for arm in run.arms:
+            table.put(kind, arm.name,
+                      sum(sum(run.readings(f"{kind} {case}", arm, "stalls")) for case in cases))
+    return table
+
+
 def measure(run: Run) -> list[Table]:
     kinds = server_kinds(run)
     cases = sorted(run.cases(_USUAL_CASES, CASES), key=CASES.index)
@@ -105,6 +115,7 @@ def measure(run: Run) -> list[Table]:
         medians(run, rows, "throughput", Table("servers-rate", "Transactions a second", digits=0)),
         medians(run, rows, "p99_ms", Table("servers-p99", "p99 latency in ms", digits=2)),
         medians(run, moments, "rss", Table("servers-rss", "RSS in MiB", 0, chart=True), MIB),
+        _stalls(run, kinds, cases),
     ]
 
 
