@@ -200,16 +200,27 @@ bool arena_has_large(struct arena *arena, unsigned class)
            pages_have_dirty(&block_pages, class_size(class));
 }
 
-void *arena_serve_large(struct arena *arena, unsigned class, enum contents contents)
+/* The arena's own spare, or else another's, which stays that arena's block. Going to the page heap
+ * instead would break other arenas' spares up, and bring every thread to its one lock. */
+static struct span *take_large_spare(const struct arena *arena, unsigned class)
 {
-    struct shelf *shelf = &arena->shelves[class];
     struct span *span = NULL;
-    if (LOAD(shelf->spare_count)) {
+    for (unsigned step = 0; step < total && !span; step++) {
+        struct arena *lender = arena_at((arena->index + step) % total);
+        struct shelf *shelf = lender ? &lender->shelves[class] : NULL;
+        if (!shelf || !LOAD(shelf->spare_count))
+            continue;
         lock_acquire(&shelf->lock);
         if ((span = spare_take(shelf)))
             count_served(shelf, span);
         lock_release(&shelf->lock);
     }
+    return span;
+}
+
+void *arena_serve_large(struct arena *arena, unsigned class, enum contents contents)
+{
+    struct span *span = take_large_spare(arena, class);
     if (span)
         return contents == CONTENTS_ZERO ? memset(span->run.start, 0, span->run.size)
                                          : span->run.start;
