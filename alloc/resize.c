@@ -6,14 +6,16 @@
 #include <errno.h>
 #include <string.h>
 
-/* The room to give a block that outgrows `usable` bytes. One that grows in small steps gets more
+/* The room to give a block that outgrows `usable` bytes. One that grows by little gets more
  * than it asks for, which keeps the copying linear. A large one gets most, since its unused pages
  * are its own and are never touched. */
 static size_t room_to_grow(size_t usable, size_t size)
 {
-    if (size <= usable || size - usable > usable / 4)
+    if (size <= usable)
         return size;
-    return usable + (usable >= SMALL_MAX && usable <= LARGE_MAX / 2 ? usable / 2 : usable / 4);
+    if (usable >= SMALL_MAX && usable <= LARGE_MAX / 2)
+        return size - usable <= usable / 2 ? size_min(size + size / 2, LARGE_MAX) : size;
+    return size - usable <= usable / 4 ? usable + usable / 4 : size;
 }
 
 static size_t size_of(const struct span *span)
