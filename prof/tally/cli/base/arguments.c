@@ -120,6 +120,7 @@ static bool check_operands(const struct arguments *arguments)
 
 bool arguments_parse(struct arguments *arguments, char **words)
 {
+    arguments->opened = pool_allocate(arguments->pool, sizeof *arguments->opened);
     bool flags_ended = false;
     for (size_t used = 1; *words != NULL && arguments->rest == NULL; words += used) {
         const char *word = *words;
@@ -140,6 +141,9 @@ bool arguments_parse(struct arguments *arguments, char **words)
 
 void arguments_release(struct arguments *arguments)
 {
+    for (size_t i = arguments->opened->count; i-- > 0;)
+        profile_destroy(arguments->opened->items[i]);
+    free((void *)arguments->opened->items);
     free((void *)arguments->operands.items);
     free(arguments->given.items);
 }

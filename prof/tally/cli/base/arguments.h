@@ -10,4 +10,5 @@ extern const struct flag help_flag;
  * the command's name. If they are wrong, prints why and returns false. */
 bool arguments_parse(struct arguments *arguments, char **words);
 
+/* Follows arguments_parse, whatever that returned, and comes before the release of the pool. */
 void arguments_release(struct arguments *arguments);

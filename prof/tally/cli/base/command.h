@@ -28,12 +28,15 @@ struct flag {
         "json", 0, NULL, "print JSON, with every row" \
     }
 
+typedef ARRAY(struct profile *) opened_profiles;
+
 struct arguments {
     const struct command *command;
     ARRAY(const char *) operands;
     char **rest; /* if the command `takes_rest`: the words after "--", NULL-terminated, or NULL */
     ARRAY(struct given_flag) given;
-    struct pool *pool; /* lasts until the command returns */
+    struct pool *pool;       /* lasts until the command returns */
+    opened_profiles *opened; /* by open_profile(); they last as long */
 };
 
 struct command {

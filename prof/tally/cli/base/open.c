@@ -72,14 +72,15 @@ struct profile *open_profile(const struct arguments *arguments, const char *sour
     wants |= session ? SOURCE_SESSIONS : 0;
     struct profile *profile =
         source_open(source, wants | (looks_back ? SOURCE_TIMELINE : 0), &failure);
-    if (profile != NULL)
+    if (profile != NULL) {
+        *ARRAY_PUSH(*arguments->opened) = profile;
         date_by_file(profile, source);
+    }
     if (profile != NULL && (!looks_back || moment_select(arguments, profile, &failure)) &&
         (!session || sessions_narrow(profile, session, &failure)) &&
         name_profile(arguments, profile, &failure))
         return profile;
     report_failure(&failure);
-    profile_destroy(profile);
     return NULL;
 }
 

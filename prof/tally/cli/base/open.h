@@ -22,7 +22,7 @@
 bool session_flag_check(const struct arguments *arguments);
 
 /* Opens `source` with the parts in `wants` (see source.h), resolves its names and filters it.
- * If it cannot, prints why and returns NULL. */
+ * If it cannot, prints why and returns NULL. The profile lasts until the command returns. */
 struct profile *open_profile(const struct arguments *arguments, const char *source, unsigned wants);
 
 /* If only one of two profiles can tell of mappings, hides them and says so. */

@@ -93,11 +93,9 @@ static int examine_file(const struct arguments *arguments, const char *path)
         open_profile(arguments, path, ASSESSMENT_WANTS | SOURCE_AUDIT | SOURCE_TRACKING);
     if (!profile)
         return STATUS_FAILED;
-    int status = timeline_require(profile, &failure)
-                     ? answer(arguments, assess(profile, NULL), NULL)
-                     : report_failure(&failure);
-    profile_destroy(profile);
-    return status;
+    if (!timeline_require(profile, &failure))
+        return report_failure(&failure);
+    return answer(arguments, assess(profile, NULL), NULL);
 }
 
 static void report_hidden(struct checkup *checkup)

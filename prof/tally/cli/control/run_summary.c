@@ -164,7 +164,6 @@ static bool present(const struct arguments *arguments, const char *path)
     if (goes_on)
         print_line(STYLE_PLAIN, "%s is still running, and goes on recording in %s.", target.label,
                    path);
-    profile_destroy(profile);
     return saved && !goes_on;
 }
 

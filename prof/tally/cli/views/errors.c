@@ -104,8 +104,12 @@ static void print_text(struct profile *profile, const struct memory_errors *erro
     print_caveats(profile);
 }
 
-static int answer(const struct arguments *arguments, struct profile *profile)
+static int run(const struct arguments *arguments)
 {
+    struct profile *profile =
+        open_profile(arguments, arguments->operands.items[0], SOURCE_ERROR_LOG);
+    if (!profile)
+        return STATUS_FAILED;
     const struct memory_errors *errors = profile->errors;
     if (!errors) {
         report_note("%s says nothing of memory errors: %s.", profile->source,
@@ -121,17 +125,6 @@ static int answer(const struct arguments *arguments, struct profile *profile)
                        show_count((double)errors->unlisted).text);
     (flag_given(arguments, "json") ? print_json : print_text)(profile, errors);
     return flag_given(arguments, "fail") && errors->list.count ? STATUS_FINDING : STATUS_OK;
-}
-
-static int run(const struct arguments *arguments)
-{
-    struct profile *profile =
-        open_profile(arguments, arguments->operands.items[0], SOURCE_ERROR_LOG);
-    if (!profile)
-        return STATUS_FAILED;
-    int status = answer(arguments, profile);
-    profile_destroy(profile);
-    return status;
 }
 
 static const struct flag flags[] = {

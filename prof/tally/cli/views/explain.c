@@ -103,14 +103,11 @@ static int run_explain(const struct arguments *arguments)
     unsigned wants = flag_given(arguments, "at") ? 0 : SOURCE_AUDIT | SOURCE_TRACKING;
     wants |= ASSESSMENT_WANTS;
     struct profile *profile = open_profile(arguments, source, wants);
-    struct profile *base =
-        profile && base_source ? open_profile(arguments, base_source, SOURCE_AUDIT) : NULL;
-    bool opened = profile && (base || !base_source);
-    if (opened)
-        answer(arguments, profile, base, options);
-    profile_destroy(base);
-    profile_destroy(profile);
-    return opened ? STATUS_OK : STATUS_FAILED;
+    struct profile *base = NULL;
+    if (!profile || (base_source && !(base = open_profile(arguments, base_source, SOURCE_AUDIT))))
+        return STATUS_FAILED;
+    answer(arguments, profile, base, options);
+    return STATUS_OK;
 }
 
 static const struct flag flags[] = {

@@ -121,9 +121,7 @@ static int run_export(const struct arguments *arguments)
     if (conflict != NULL)
         return report_usage(arguments, "%s", conflict);
     struct profile *profile = open_profile(arguments, arguments->operands.items[0], format.wants);
-    int status = profile != NULL ? write_profile(arguments, &format, profile) : STATUS_FAILED;
-    profile_destroy(profile);
-    return status;
+    return profile != NULL ? write_profile(arguments, &format, profile) : STATUS_FAILED;
 }
 
 static const struct flag flags[] = {

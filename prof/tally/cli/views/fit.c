@@ -143,9 +143,7 @@ static int run_fit(const struct arguments *arguments)
     if (text && (!read_size(text, &limit) || limit < LIMIT_LEAST))
         return report_usage(arguments, "--limit takes a size such as 512M or 4G, not '%s'.", text);
     struct profile *profile = open_profile(arguments, arguments->operands.items[0], FIT_WANTS);
-    int status = profile ? answer(arguments, profile, limit) : STATUS_FAILED;
-    profile_destroy(profile);
-    return status;
+    return profile ? answer(arguments, profile, limit) : STATUS_FAILED;
 }
 
 static const struct flag flags[] = {

@@ -183,8 +183,12 @@ static void print_text(const struct assessment *assessment)
     print_caveats(profile);
 }
 
-static int answer(const struct arguments *arguments, struct profile *profile)
+static int run(const struct arguments *arguments)
 {
+    struct profile *profile =
+        open_profile(arguments, arguments->operands.items[0], ASSESSMENT_WANTS);
+    if (!profile)
+        return STATUS_FAILED;
     struct failure failure;
     if (!timeline_require(profile, &failure))
         return report_failure(&failure);
@@ -199,17 +203,6 @@ static int answer(const struct arguments *arguments, struct profile *profile)
     if (!leaks->has_verdict)
         return STATUS_FAILED;
     return leaks->suspects.count ? STATUS_FINDING : STATUS_OK;
-}
-
-static int run(const struct arguments *arguments)
-{
-    struct profile *profile =
-        open_profile(arguments, arguments->operands.items[0], ASSESSMENT_WANTS);
-    if (!profile)
-        return STATUS_FAILED;
-    int status = answer(arguments, profile);
-    profile_destroy(profile);
-    return status;
 }
 
 static const struct flag flags[] = {

@@ -57,12 +57,11 @@ static int run_report(const struct arguments *arguments)
     if (other != NULL && base == NULL)
         return STATUS_FAILED;
     struct profile *profile = open_profile(arguments, arguments->operands.items[0], WANTS);
-    if (profile != NULL && !flag_given(arguments, "with-statements"))
+    if (profile == NULL)
+        return STATUS_FAILED;
+    if (!flag_given(arguments, "with-statements"))
         sessions_withhold(profile);
-    int status = profile != NULL ? write_report(path, form, profile, base) : STATUS_FAILED;
-    profile_destroy(profile);
-    profile_destroy(base);
-    return status;
+    return write_report(path, form, profile, base);
 }
 
 static const struct flag flags[] = {

@@ -381,7 +381,6 @@ static int run_sessions(const struct arguments *arguments)
         return STATUS_FAILED;
     int status = answer_for(arguments, &answer);
     blame_release(&answer.grouped);
-    profile_destroy(answer.profile);
     return status;
 }
 

@@ -307,13 +307,10 @@ static int run_statements(const struct arguments *arguments)
     answer.is_comparison = base || flag_given(arguments, "split");
     /* The ledger has its own times. Given a copy, open_profile does not look in the history. */
     const char *source = pool_format(arguments->pool, "%s", arguments->operands.items[0]);
-    int status = STATUS_FAILED;
-    if ((answer.profile = open_profile(arguments, source, WANTS)) &&
-        (!base || (answer.base = open_profile(arguments, base, WANTS))))
-        status = answer_for(arguments, &answer);
-    profile_destroy(answer.base);
-    profile_destroy(answer.profile);
-    return status;
+    answer.profile = open_profile(arguments, source, WANTS);
+    if (!answer.profile || (base && !(answer.base = open_profile(arguments, base, WANTS))))
+        return STATUS_FAILED;
+    return answer_for(arguments, &answer);
 }
 
 static const struct flag flags[] = {

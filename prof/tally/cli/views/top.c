@@ -63,10 +63,7 @@ static struct profile *open_side(const struct arguments *arguments, const char *
     unsigned wants = (options->by == RANK_BY_THREAD ? SOURCE_SAMPLES : 0) |
                      (options->untracked ? SOURCE_SAMPLES | SOURCE_TRACKING : 0);
     struct profile *profile = open_profile(arguments, source, wants);
-    if (profile == NULL || can_answer(profile, options))
-        return profile;
-    profile_destroy(profile);
-    return NULL;
+    return profile != NULL && can_answer(profile, options) ? profile : NULL;
 }
 
 static bool read_options(const struct arguments *arguments, struct top *top)
@@ -127,14 +124,10 @@ static int run_top(const struct arguments *arguments)
         return STATUS_USAGE;
     const char *base = flag_value(arguments, "base");
     top.profile = open_side(arguments, arguments->operands.items[0], &top.options);
-    if (top.profile != NULL && base != NULL)
-        top.options.base = open_side(arguments, base, &top.options);
-    bool opened = top.profile != NULL && (base == NULL || top.options.base != NULL);
-    if (opened)
-        answer(arguments, &top);
-    profile_destroy(top.options.base);
-    profile_destroy(top.profile);
-    return opened ? STATUS_OK : STATUS_FAILED;
+    if (!top.profile || (base && !(top.options.base = open_side(arguments, base, &top.options))))
+        return STATUS_FAILED;
+    answer(arguments, &top);
+    return STATUS_OK;
 }
 
 static const struct flag flags[] = {
