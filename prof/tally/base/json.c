@@ -73,12 +73,6 @@ void json_array_end(struct json *json)
     close_group(json, ']');
 }
 
-static void end_scalar(struct json *json)
-{
-    if (json->depth == 0)
-        putc('\n', json->out);
-}
-
 void json_string(struct json *json, const char *key, const char *value)
 {
     start_value(json, key);
@@ -86,7 +80,6 @@ void json_string(struct json *json, const char *key, const char *value)
         write_quoted(json, value);
     else
         fputs("null", json->out);
-    end_scalar(json);
 }
 
 void json_number(struct json *json, const char *key, double value)
@@ -96,26 +89,22 @@ void json_number(struct json *json, const char *key, double value)
         fprintf(json->out, "%.15g", value);
     else
         fputs("null", json->out);
-    end_scalar(json);
 }
 
 void json_integer(struct json *json, const char *key, int64_t value)
 {
     start_value(json, key);
     fprintf(json->out, "%" PRId64, value);
-    end_scalar(json);
 }
 
 void json_unsigned(struct json *json, const char *key, uint64_t value)
 {
     start_value(json, key);
     fprintf(json->out, "%" PRIu64, value);
-    end_scalar(json);
 }
 
 void json_bool(struct json *json, const char *key, bool value)
 {
     start_value(json, key);
     fputs(value ? "true" : "false", json->out);
-    end_scalar(json);
 }

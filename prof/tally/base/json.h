@@ -1,6 +1,6 @@
 /* Writes JSON to a stream, minding commas and escapes. Start with `struct json json = {out}`.
  * `key` names the value inside an object, and is NULL inside an array and at the top.
- * A newline follows the outermost value. */
+ * The outermost value is an object or an array, and a newline follows it. */
 #pragma once
 
 #include "alloc/base/base.h"
