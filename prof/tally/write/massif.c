@@ -1,11 +1,10 @@
-/* The Massif format. See massif.h. A tree starts at the owners, as if every wrapper had been named
+/* The Massif format. A tree starts at the owners, as if every wrapper had been named
  * with --alloc-fn, and their callers are its branches. */
-#include "prof/tally/write/massif.h"
-
 #include "prof/tally/base/escape.h"
 #include "prof/tally/base/units.h"
 #include "prof/tally/model/timeline.h"
 #include "prof/tally/symbols/names.h"
+#include "prof/tally/write/writers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -183,8 +182,7 @@ static void write_history(struct massif *massif)
 {
     const struct timeline *timeline = massif->profile->timeline;
     const struct timeline_point *first = timeline->base ? timeline->base : timeline->points.items;
-    const struct timeline_point *last =
-        timeline->selected ? timeline->selected : timeline_last(timeline);
+    const struct timeline_point *last = timeline_shown(timeline);
     uint64_t start = size_min(first->head.time_ms, last->head.time_ms);
     uint64_t end = size_max(first->head.time_ms, last->head.time_ms);
     uint64_t peak_ms = timeline->peak.head.time_ms, due = start;

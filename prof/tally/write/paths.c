@@ -25,19 +25,15 @@ enum shade shade_of(const struct weight *weight, bool wrapper)
     return 2 * weight->mapped > weight->bytes ? SHADE_MAPPED : SHADE_HEAP;
 }
 
-const struct amount *site_amount(const struct site *site, const struct write_options *options)
+static bool is_wanted(const struct site *site, const struct write_options *options)
 {
-    const struct amount *amount = options->total ? &site->total : &site->live;
-    bool wanted = !site->hidden && (site->kind == SITE_HEAP || !options->heap_only);
-    return wanted && (amount->bytes > 0 || amount->count > 0) ? amount : NULL;
+    return !site->hidden && (site->kind == SITE_HEAP || !options->heap_only);
 }
 
 bool site_is_written(const struct site *site, const struct write_options *options)
 {
-    struct write_options live = *options, total = *options;
-    live.total = false;
-    total.total = true;
-    return site_amount(site, &live) != NULL || site_amount(site, &total) != NULL;
+    return is_wanted(site, options) && (site->live.bytes > 0 || site->live.count > 0 ||
+                                        site->total.bytes > 0 || site->total.count > 0);
 }
 
 struct stack site_frames(struct profile *profile, const struct site *site,
@@ -130,10 +126,9 @@ void paths_gather(struct paths *paths, struct profile *profile, const struct wri
     }
     for (size_t i = 0; i < profile->sites.count; i++) {
         const struct site *site = &profile->sites.items[i];
-        const struct amount *amount = site_amount(site, options);
-        double bytes = amount != NULL ? round(amount->bytes) : 0;
+        double bytes = round(options->total ? site->total.bytes : site->live.bytes);
         struct weight weight = {bytes, site->kind == SITE_MMAP ? bytes : 0, untracked[i]};
-        if (bytes > 0)
+        if (bytes > 0 && is_wanted(site, options))
             add_path(&gathering, site_frames(profile, site, options), &weight);
     }
     if (paths->paths.count > 1)

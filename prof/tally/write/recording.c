@@ -1,9 +1,8 @@
 /* Copies records as they are, so types and fields that this version does not know survive. */
-#include "prof/tally/write/recording.h"
-
 #include "prof/format/ledger_fields.h"
 #include "prof/tally/model/sessions.h"
 #include "prof/tally/model/statistics.h"
+#include "prof/tally/write/writers.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -25,8 +25,13 @@ profile_writer write_flamegraph;    /* SVG */
 profile_writer write_callgraph;     /* DOT */
 profile_writer write_callgraph_svg; /* through `dot`; fails if that is missing */
 
-/* The amount of a site that `options` asks for, or NULL if the site is left out or empty. */
-const struct amount *site_amount(const struct site *site, const struct write_options *options);
+/* For Valgrind's ms_print. Covers the history between the timeline's `base` and `selected`, where
+ * those are set. A profile without a history gives one snapshot. */
+profile_writer write_massif;
+
+/* Writes all that the profile was read from, whatever is hidden, with its names, so that it opens
+ * where its programs are missing. Fails for a heap file. */
+profile_writer write_recording;
 
 /* Whether a format that holds both live and total amounts has a place for the site. */
 bool site_is_written(const struct site *site, const struct write_options *options);

@@ -10,7 +10,7 @@
 #include "prof/tally/cli/base/terminal.h"
 #include "prof/tally/model/timeline.h"
 #include "prof/tally/read/source.h"
-#include "prof/tally/write/recording.h"
+#include "prof/tally/write/writers.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -4,8 +4,6 @@
 #include "prof/tally/cli/base/open.h"
 #include "prof/tally/cli/base/output.h"
 #include "prof/tally/read/source.h"
-#include "prof/tally/write/massif.h"
-#include "prof/tally/write/recording.h"
 #include "prof/tally/write/writers.h"
 
 #include <stdlib.h>
