@@ -29,6 +29,8 @@ static const char *const replacements[][ASCII_END] = {
         {['<'] = "&lt;", ['>'] = "&gt;", ['&'] = "&amp;", ['"'] = "&quot;", ['\''] = "&#39;"},
     [ESCAPE_DOT] = {['"'] = "\\\"", ['\\'] = "\\\\", ['&'] = "&amp;"},
     [ESCAPE_COLLAPSED] = {[';'] = "\\x3b"},
+    [ESCAPE_METRIC] = {['"'] = "\\\"", ['\\'] = "\\\\"},
+    [ESCAPE_MASSIF] = {['#'] = "_"},
 };
 
 static bool within(const struct range *ranges, size_t count, uint32_t character)
@@ -63,8 +65,9 @@ static void add_unsafe(struct buffer *out, enum escape style, uint32_t character
         buffer_format(out, "\\u%04x", character == INVALID ? 0xfffdU : character);
         return;
     }
+    const char *backslash = style == ESCAPE_DOT || style == ESCAPE_METRIC ? "\\\\" : "\\";
     for (size_t i = 0; i < length; i++)
-        buffer_format(out, "%sx%02x", style == ESCAPE_DOT ? "\\\\" : "\\", (unsigned char)bytes[i]);
+        buffer_format(out, "%sx%02x", backslash, (unsigned char)bytes[i]);
 }
 
 /* How many bytes at the start of `text` are printable ASCII that needs no escape. */
@@ -95,6 +98,15 @@ char *escape_copy(enum escape style, const char *text)
             buffer_add(&out, text, length);
         text += length;
     }
+}
+
+char *escape_vformat(enum escape style, const char *format, va_list values)
+{
+    struct buffer text = {0};
+    buffer_vformat(&text, format, values);
+    char *escaped = escape_copy(style, text.data);
+    free(text.data);
+    return escaped;
 }
 
 void escape_write(FILE *out, enum escape style, const char *text)

@@ -15,12 +15,18 @@ enum escape {
     ESCAPE_XML,       /* XML or HTML content, or a quoted attribute */
     ESCAPE_DOT,       /* inside a quoted Graphviz label */
     ESCAPE_COLLAPSED, /* one frame of a collapsed stack */
+    ESCAPE_METRIC,    /* inside a quoted Prometheus label */
+    ESCAPE_MASSIF,    /* ms_print takes '#' for a comment, and lambdas have one in their names */
 };
 
 void escape_write(FILE *out, enum escape style, const char *text);
 
 /* The same as a string, for free(). */
 char *escape_copy(enum escape style, const char *text);
+
+/* Formatted text, escaped, for free(). */
+char *escape_vformat(enum escape style, const char *format, va_list values)
+    __attribute__((format(printf, 2, 0)));
 
 /* `text` as one word of a shell command, in quotes only if it needs them. */
 const char *shell_word(struct pool *pool, const char *text);

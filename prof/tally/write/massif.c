@@ -44,15 +44,6 @@ struct massif {
     unsigned snapshots;
 };
 
-/* ms_print takes '#' for the start of a comment, and lambdas have one in their names. */
-static void write_text(FILE *out, const char *text)
-{
-    char *escaped = escape_copy(ESCAPE_TERMINAL, text);
-    for (const char *next = escaped; *next; next++)
-        fputc(*next == '#' ? '_' : *next, out);
-    free(escaped);
-}
-
 static uint32_t next_frame(const struct leaf *leaf)
 {
     return leaf->depth ? leaf->frames[0] : NONE;
@@ -115,14 +106,14 @@ static void write_label(const struct massif *massif, const struct branch *node)
     }
     const struct frame *frame = &massif->profile->frames.items[node->frame];
     fprintf(out, "0x%" PRIX64 ": ", frame->address);
-    write_text(out, frame_name(massif->profile, node->frame));
+    escape_write(out, ESCAPE_MASSIF, frame_name(massif->profile, node->frame));
     if (frame->file) {
         fputs(" (", out);
-        write_text(out, frame->file);
+        escape_write(out, ESCAPE_MASSIF, frame->file);
         fprintf(out, ":%" PRIu32 ")", frame->line);
     } else if (frame->module != NONE) {
         fputs(" (in ", out);
-        write_text(out, massif->profile->modules.items[frame->module].path);
+        escape_write(out, ESCAPE_MASSIF, massif->profile->modules.items[frame->module].path);
         fputc(')', out);
     }
     fputc('\n', out);
@@ -224,8 +215,9 @@ bool write_massif(struct profile *profile, const struct write_options *options, 
     if (options->total)
         return fail(failure, "Massif's format holds live memory only: leave out --total.");
     fputs("desc: sampled by tallymalloc\ncmd: ", out);
-    write_text(out, profile->process.name && *profile->process.name ? profile->process.name
-                                                                    : profile->source);
+    escape_write(out, ESCAPE_MASSIF,
+                 profile->process.name && *profile->process.name ? profile->process.name
+                                                                 : profile->source);
     fputs("\ntime_unit: ms\n", out);
     struct massif massif = {profile, options, out, 0};
     (profile->timeline ? write_history : write_only_moment)(&massif);

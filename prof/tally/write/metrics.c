@@ -35,26 +35,19 @@ static void write_plain(FILE *out, const char *name, uint64_t value, const char 
     fprintf(out, "tally_%s %" PRIu64 "\n", name, value);
 }
 
-static void write_label(FILE *out, const char *key, const char *value)
+/* `before` ends in the series' opening brace, or is the comma after an earlier label. */
+static void write_label(FILE *out, const char *before, const char *key, const char *value)
 {
-    char *printable = escape_copy(ESCAPE_TERMINAL, value);
-    fprintf(out, "%s=\"", key);
-    for (const char *next = printable; *next; next++) {
-        if (*next == '"' || *next == '\\')
-            fputc('\\', out);
-        fputc(*next, out);
-    }
+    fprintf(out, "%s%s=\"", before, key);
+    escape_write(out, ESCAPE_METRIC, value);
     fputc('"', out);
-    free(printable);
 }
 
 static void write_process(const struct profile *profile, FILE *out)
 {
     describe(out, "process_info", "The name of the process and the version of its library.");
-    fputs("tally_process_info{", out);
-    write_label(out, "name", profile->process.name);
-    fputc(',', out);
-    write_label(out, "version", profile->statistics->version);
+    write_label(out, "tally_process_info{", "name", profile->process.name);
+    write_label(out, ",", "version", profile->statistics->version);
     fputs("} 1\n", out);
     write_plain(out, "process_id", (uint64_t)profile->process.pid,
                 "The pid of the process, which changes when it restarts.");
@@ -70,8 +63,7 @@ static void write_groups(const struct explanation *explanation, FILE *out)
         const struct group *group = &explanation->groups.items[i];
         if (!group->named)
             continue;
-        fputs("tally_group_resident_bytes{", out);
-        write_label(out, "group", group->name);
+        write_label(out, "tally_group_resident_bytes{", "group", group->name);
         fprintf(out, ",kind=\"%s\"} %" PRId64 "\n", site_kind_name(group->kind),
                 group->share.resident);
     }
@@ -127,8 +119,8 @@ static void write_errors(const struct memory_errors *errors, FILE *out)
 static void write_owner(FILE *out, const char *name, const char *function, enum site_kind kind,
                         double bytes)
 {
-    fprintf(out, "tally_%s{", name);
-    write_label(out, "function", function);
+    fprintf(out, "tally_%s", name);
+    write_label(out, "{", "function", function);
     fprintf(out, ",kind=\"%s\"} %" PRId64 "\n", site_kind_name(kind), nearest_integer(bytes));
 }
 
@@ -195,10 +187,8 @@ static void write_leaks(const struct leaks *leaks, FILE *out)
         describe(out, "leak_bytes_per_second", "The growth of the fastest suspects.");
     for (size_t i = 0; i < size_min(leaks->suspects.count, SUSPECTS_MOST); i++) {
         const struct suspect *suspect = &leaks->suspects.items[i];
-        fputs("tally_leak_bytes_per_second{", out);
-        write_label(out, "function", suspect->function);
-        fputc(',', out);
-        write_label(out, "group", suspect->group.name);
+        write_label(out, "tally_leak_bytes_per_second{", "function", suspect->function);
+        write_label(out, ",", "group", suspect->group.name);
         fprintf(out, ",kind=\"%s\"} %.1f\n", site_kind_name(suspect->kind),
                 suspect->growth.bytes_per_hour / 3600);
     }
@@ -206,8 +196,7 @@ static void write_leaks(const struct leaks *leaks, FILE *out)
 
 static void write_user(FILE *out, const char *name, double bytes)
 {
-    fputs("tally_user_bytes{", out);
-    write_label(out, "user", name);
+    write_label(out, "tally_user_bytes{", "user", name);
     fprintf(out, "} %" PRId64 "\n", nearest_integer(fmax(bytes, 0)));
 }
 
@@ -307,12 +296,9 @@ static void write_statements(struct profile *profile, bool with_statements, FILE
     describe(out, "statement_info", "The part of the server that a shape mostly uses.");
     for (const struct statement_row *row = rows.items; row < end; row++) {
         write_shape(out, "statement_info", row);
-        fputc(',', out);
-        write_label(out, "group", row->group ? row->group : "");
-        if (with_statements && row->statement) {
-            fputc(',', out);
-            write_label(out, "statement", row->statement);
-        }
+        write_label(out, ",", "group", row->group ? row->group : "");
+        if (with_statements && row->statement)
+            write_label(out, ",", "statement", row->statement);
         fputs("} 1\n", out);
     }
     for (size_t i = 0; i < COUNT_OF(families); i++) {

@@ -16,23 +16,19 @@ struct given_flag {
 
 const struct flag help_flag = {"help", 'h', NULL, "show this help"};
 
-static void report(const char *format, va_list values) __attribute__((format(printf, 1, 0)));
-static void report(const char *format, va_list values)
+/* Releases `text`. */
+static void report(char *text)
 {
-    struct buffer text = {0};
-    buffer_vformat(&text, format, values);
-    char *escaped = escape_copy(ESCAPE_LINES, text.data);
     fflush(stdout);
-    fprintf(stderr, "tally: %s\n", escaped);
-    free(escaped);
-    free(text.data);
+    fprintf(stderr, "tally: %s\n", text);
+    free(text);
 }
 
 void report_note(const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    report(format, values);
+    report(escape_vformat(ESCAPE_LINES, format, values));
     va_end(values);
 }
 
@@ -46,7 +42,7 @@ int report_usage(const struct arguments *arguments, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    report(format, values);
+    report(escape_vformat(ESCAPE_LINES, format, values));
     va_end(values);
     const struct command *command = arguments->command;
     fprintf(stderr, "Usage: tally %s %s\nSee: tally %s --help\n", command->name, command->usage,

@@ -75,17 +75,6 @@ static void print_styled(enum style style, const char *text, size_t length)
         printf("%.*s\n", (int)length, text);
 }
 
-static char *format_escaped(const char *format, va_list values)
-    __attribute__((format(printf, 1, 0)));
-static char *format_escaped(const char *format, va_list values)
-{
-    struct buffer text = {0};
-    buffer_vformat(&text, format, values);
-    char *escaped = escape_copy(ESCAPE_TERMINAL, text.data);
-    free(text.data);
-    return escaped;
-}
-
 /* Where to end a line: at the last space that fits. A longer word is left whole, to be copied. */
 static size_t fold_length(const char *text, size_t width)
 {
@@ -101,7 +90,7 @@ void print_line(enum style style, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    char *text = format_escaped(format, values);
+    char *text = escape_vformat(ESCAPE_TERMINAL, format, values);
     va_end(values);
     size_t width = terminal_width(), indent = size_min(strspn(text, " "), width / 2);
     const char *rest = text + indent;
@@ -142,7 +131,7 @@ void table_cell(struct table *table, const char *format, ...)
         return;
     va_list values;
     va_start(values, format);
-    char *text = format_escaped(format, values);
+    char *text = escape_vformat(ESCAPE_TERMINAL, format, values);
     va_end(values);
     line->cells[line->filled++] = pool_copy(&table->pool, text, strlen(text));
     free(text);
