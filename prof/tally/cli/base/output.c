@@ -13,6 +13,16 @@ static bool cannot_write(const struct output *output, int error, struct failure 
     return fail(failure, "cannot write %s: %s.", output->path, strerror(error));
 }
 
+/* Closes the stream and removes what was written. */
+static void abandon(struct output *output)
+{
+    if (output->stream != NULL && output->stream != stdout)
+        fclose(output->stream);
+    if (output->temporary != NULL)
+        unlink(output->temporary);
+    free(output->temporary);
+}
+
 static bool is_standard_output(const struct stat *status)
 {
     struct stat standard;
@@ -27,7 +37,7 @@ static bool attach(struct output *output, int descriptor, struct failure *failur
         return true;
     cannot_write(output, errno, failure);
     close(descriptor);
-    output_abandon(output);
+    abandon(output);
     return false;
 }
 
@@ -97,21 +107,21 @@ bool output_commit(struct output *output, struct failure *failure)
         written = rename(output->temporary, output->path) == 0;
     if (!written) {
         cannot_write(output, errno, failure);
-        output_abandon(output);
+        abandon(output);
         return false;
     }
     free(output->temporary);
-    output->temporary = NULL;
     return true;
 }
 
-void output_abandon(struct output *output)
+bool output_profile(const char *path, profile_writer *writer, struct profile *profile,
+                    const struct write_options *options, struct failure *failure)
 {
-    if (output->stream != NULL && output->stream != stdout)
-        fclose(output->stream);
-    if (output->temporary != NULL)
-        unlink(output->temporary);
-    free(output->temporary);
-    output->stream = NULL;
-    output->temporary = NULL;
+    struct output output;
+    if (!output_open(&output, path, failure))
+        return false;
+    if (writer(profile, options, output.stream, failure))
+        return output_commit(&output, failure);
+    abandon(&output);
+    return false;
 }

@@ -3,9 +3,7 @@
  * directly. A symbolic link to a regular file is refused, as root often writes into /tmp. */
 #pragma once
 
-#include "prof/tally/base/failure.h"
-
-#include <stdio.h>
+#include "prof/tally/write/writers.h"
 
 struct output {
     FILE *stream;
@@ -19,5 +17,6 @@ bool output_open(struct output *output, const char *path, struct failure *failur
 /* Closes the stream and puts the file in place. Fails if any write did. */
 bool output_commit(struct output *output, struct failure *failure);
 
-/* Closes the stream and removes what was written. */
-void output_abandon(struct output *output);
+/* Opens `path`, has `writer` fill it, and puts it in place. */
+bool output_profile(const char *path, profile_writer *writer, struct profile *profile,
+                    const struct write_options *options, struct failure *failure);

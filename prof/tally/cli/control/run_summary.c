@@ -73,21 +73,6 @@ static const char *default_output(const struct profile *profile, struct pool *po
     return name;
 }
 
-static bool save(struct profile *profile, const char *path)
-{
-    struct failure failure;
-    struct output output;
-    if (output_open(&output, path, &failure)) {
-        if (!write_recording(profile, &(struct write_options){.with_statements = true},
-                             output.stream, &failure))
-            output_abandon(&output);
-        else if (output_commit(&output, &failure))
-            return true;
-    }
-    report_failure(&failure);
-    return false;
-}
-
 static void print_ending(const struct run *run)
 {
     int status = run->child.status;
@@ -151,7 +136,11 @@ static bool present(const struct arguments *arguments, const char *path)
     const char *output = flag_value(arguments, "output");
     if (!output)
         output = default_output(profile, arguments->pool);
-    bool saved = save(profile, output);
+    struct failure failure;
+    struct write_options options = {.with_statements = true};
+    bool saved = output_profile(output, write_recording, profile, &options, &failure);
+    if (!saved)
+        report_failure(&failure);
     print_heap(profile);
     for (size_t i = 0; profile->errors && i < profile->errors->list.count; i++)
         print_line(STYLE_BAD, "%s", error_sentence(profile, &profile->errors->list.items[i]));

@@ -91,15 +91,9 @@ static int write_profile(const struct arguments *arguments, const struct format 
     };
     if (options.total && !check_totals(profile))
         return STATUS_FAILED;
-    struct output output;
     struct failure failure;
-    if (!output_open(&output, flag_value(arguments, "output"), &failure))
-        return report_failure(&failure);
-    if (!format->write(profile, &options, output.stream, &failure)) {
-        output_abandon(&output);
-        return report_failure(&failure);
-    }
-    if (!output_commit(&output, &failure))
+    if (!output_profile(flag_value(arguments, "output"), format->write, profile, &options,
+                        &failure))
         return report_failure(&failure);
     for (size_t i = 0; i < profile->caveats.count; i++) {
         char *line = escape_copy(ESCAPE_TERMINAL, profile->caveats.items[i]);
