@@ -109,7 +109,8 @@ struct table *table_create(const struct column *columns)
     bool titled = false;
     for (; columns[table->column_count].title != NULL; table->column_count++)
         titled |= columns[table->column_count].title[0] != '\0';
-    table->columns = columns;
+    size_t size = table->column_count * sizeof *columns;
+    table->columns = memcpy(pool_allocate(&table->pool, size), columns, size);
     if (titled)
         table_row(table, STYLE_BOLD);
     for (size_t i = 0; titled && i < table->column_count; i++)

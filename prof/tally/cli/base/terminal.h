@@ -23,7 +23,8 @@ size_t terminal_lines_left(void);
 /* Prints one paragraph and a newline, folded at spaces on a terminal. */
 void print_line(enum style style, const char *format, ...) PRINTF_LIKE(2);
 
-/* A list of columns ends with {0}. If every title is "", no heading is printed. */
+/* A list of columns ends with {0}. If every title is "", no heading is printed. A column whose
+ * title and cells are all "" takes no room. */
 struct column {
     const char *title;
     bool right;   /* aligned to the right, as numbers are */

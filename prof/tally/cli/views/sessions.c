@@ -158,31 +158,23 @@ static const char *session_statement(const struct answer *answer, const struct s
 
 static struct table *start_table(const struct answer *answer)
 {
-    struct column columns[12] = {
+    double seconds = answer->shown->change_seconds;
+    const char *change = answer->profile->has_base ? "CHANGE"
+                                                   : pool_format(&answer->profile->pool, "IN %s",
+                                                                 show_duration(seconds).text);
+    const struct column columns[] = {
         {answer->by == BLAME_BY_SESSION ? "ID" : "SESSIONS", .right = true},
         {"USER", .shrinks = true},
         {"HOLDS", .right = true},
-        {"ERROR", .right = true}};
-    size_t count = 4;
-    if (answer->shown->change_seconds != 0)
-        columns[count++] =
-            (struct column){answer->profile->has_base
-                                ? "CHANGE"
-                                : pool_format(&answer->profile->pool, "IN %s",
-                                              show_duration(answer->shown->change_seconds).text),
-                            .right = true};
-    columns[count++] = (struct column){"MOSTLY", .shrinks = true};
-    if (answer->blame.is_server)
-        columns[count++] = (struct column){"GOES WITH", .right = false};
-    if (answer->connections) {
-        columns[count++] = (struct column){"HOST", .shrinks = true};
-        columns[count++] = (struct column){"STATE", .shrinks = true};
-    }
-    columns[count] = (struct column){"STATEMENT", .shrinks = true};
-    struct column *kept = pool_allocate(&answer->profile->pool, sizeof columns);
-    for (size_t i = 0; i <= count; i++)
-        kept[i] = columns[i];
-    return table_create(kept);
+        {"ERROR", .right = true},
+        {seconds != 0 ? change : "", .right = true},
+        {"MOSTLY", .shrinks = true},
+        {.title = answer->blame.is_server ? "GOES WITH" : ""},
+        {answer->connections ? "HOST" : "", .shrinks = true},
+        {answer->connections ? "STATE" : "", .shrinks = true},
+        {"STATEMENT", .shrinks = true},
+        {0}};
+    return table_create(columns);
 }
 
 static bool is_culprit(const struct answer *answer, const struct session_row *row)
@@ -197,16 +189,18 @@ static void add_row(struct table *table, const struct answer *answer, const stru
     table_cell(table, "%s", row->user ? row->user : "-");
     table_cell(table, "%s", show_size(row->amount.bytes).text);
     table_cell(table, "%s", show_size(amount_error(&row->amount)).text);
-    if (answer->shown->change_seconds != 0)
-        table_cell(table, "%s", show_size_change(row->change).text);
+    table_cell(table, "%s",
+               answer->shown->change_seconds != 0 ? show_size_change(row->change).text : "");
     table_cell(table, "%s", row->group ? row->group : "-");
-    if (answer->blame.is_server)
-        table_cell(table, "%s", row->amount.bytes > 0 ? freed_by(row) : "-");
-    if (answer->connections) {
-        const struct connection *connection = &answer->connections[row - answer->blame.rows.items];
-        table_cell(table, "%s", connection->host ? connection->host : "-");
-        table_cell(table, "%s", connection->state ? connection->state : "-");
-    }
+    table_cell(table, "%s",
+               !answer->blame.is_server ? ""
+               : row->amount.bytes > 0  ? freed_by(row)
+                                        : "-");
+    struct connection connection = {.host = "", .state = ""};
+    if (answer->connections)
+        connection = answer->connections[row - answer->blame.rows.items];
+    table_cell(table, "%s", connection.host ? connection.host : "-");
+    table_cell(table, "%s", connection.state ? connection.state : "-");
     if (answer->by == BLAME_BY_SESSION)
         table_cell(table, "%s", session_statement(answer, row));
     else

@@ -14,23 +14,22 @@
 /* The cells before the name, which the further lines of a stack leave empty. */
 #define FIGURE_COLUMNS 9
 
-static struct table *start_table(const struct top *top, struct column *columns)
+static struct table *start_table(const struct top *top)
 {
     bool compared = top->ranking.compared, threads = top->options.by == RANK_BY_THREAD;
     const char *names = top->options.by == RANK_BY_STACK ? "STACK" : "OWNER";
-    struct column *column = columns;
-    *column++ = (struct column){.title = ""};
-    *column++ = (struct column){.title = compared ? "CHANGE" : "BYTES", .right = true};
-    *column++ = (struct column){.title = "ERROR", .right = true};
-    *column++ = (struct column){.title = compared ? "NOW" : "SHARE", .right = true};
-    *column++ = (struct column){.title = "COUNT", .right = true};
-    *column++ = (struct column){.title = "KIND"};
-    *column++ = (struct column){.title = threads ? "THREAD" : "", .right = true};
-    *column++ = (struct column){.title = threads ? "NAME" : "", .shrinks = true};
-    *column++ =
-        (struct column){.title = profile_server(top->profile) ? "GROUP" : "", .shrinks = true};
-    *column++ = (struct column){.title = threads ? "MOSTLY" : names, .shrinks = true};
-    *column = (struct column){0};
+    const struct column columns[FIGURE_COLUMNS + 2] = {
+        {.title = ""},
+        {compared ? "CHANGE" : "BYTES", .right = true},
+        {"ERROR", .right = true},
+        {compared ? "NOW" : "SHARE", .right = true},
+        {"COUNT", .right = true},
+        {.title = "KIND"},
+        {threads ? "THREAD" : "", .right = true},
+        {threads ? "NAME" : "", .shrinks = true},
+        {profile_server(top->profile) ? "GROUP" : "", .shrinks = true},
+        {threads ? "MOSTLY" : names, .shrinks = true},
+        {0}};
     return table_create(columns);
 }
 
@@ -145,8 +144,7 @@ static void print_rows(struct top *top, size_t count)
 {
     size_t shown = size_min(count, top->limit);
     ranking_put_growth_first(&top->ranking, shown);
-    struct column columns[FIGURE_COLUMNS + 2];
-    struct table *table = start_table(top, columns);
+    struct table *table = start_table(top);
     bool noise = false;
     for (size_t i = 0; i < shown; i++)
         noise |= add_row(table, top, &top->ranking.rows.items[i]);
