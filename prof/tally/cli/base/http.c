@@ -2,13 +2,14 @@
  * unread input would reset the connection and could lose the reply. */
 #include "prof/tally/cli/base/http.h"
 
+#include "prof/tally/base/times.h"
+
 #include <errno.h>
 #include <netdb.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 #define DEFAULT_HOST "127.0.0.1"
@@ -25,7 +26,7 @@
 
 struct client {
     int socket;
-    time_t deadline;
+    int64_t deadline; /* in whole seconds of steady_ms() */
     char head[HEAD_MAX + 1];
     size_t received;
     struct buffer reply; /* empty while reading */
@@ -201,13 +202,6 @@ static bool advance(const struct server *server, struct client *client)
     return answer(server, client);
 }
 
-static time_t now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
-}
-
 static void drop(struct server *server, size_t index)
 {
     close(server->clients[index]->socket);
@@ -229,7 +223,7 @@ static void admit(struct server *server, int listener)
         drop(server, 0);
     struct client *client = allocate(1, sizeof *client);
     client->socket = socket;
-    client->deadline = now_seconds() + CLIENT_SECONDS;
+    client->deadline = steady_ms() / 1000 + CLIENT_SECONDS;
     server->clients[server->count++] = client;
 }
 
@@ -246,7 +240,7 @@ void http_serve(int listener, int stop, http_handler *handle, void *context)
             continue;
         }
         for (size_t i = server.count; i-- > 0;) {
-            if (now_seconds() > server.clients[i]->deadline ||
+            if (steady_ms() / 1000 > server.clients[i]->deadline ||
                 (waits[2 + i].revents && !advance(&server, server.clients[i])))
                 drop(&server, i);
         }

@@ -50,10 +50,8 @@ static struct profile *fetch(struct serving *serving, unsigned wants)
     return profile;
 }
 
-static enum http_status serve_metrics(struct serving *serving, const char *query,
-                                      struct http_reply *reply)
+static enum http_status serve_metrics(struct serving *serving, struct http_reply *reply)
 {
-    (void)query;
     struct profile *profile = fetch(serving, METRICS_WANTS);
     reply->content_type = "text/plain; version=0.0.4; charset=utf-8";
     metrics_write(profile, serving->owners, serving->with_statements, reply->body);
@@ -83,46 +81,22 @@ static enum http_status serve_profile(struct serving *serving, const char *query
     return HTTP_OK;
 }
 
-static enum http_status serve_heap(struct serving *serving, const char *query,
-                                   struct http_reply *reply)
-{
-    return serve_profile(serving, query, &(struct write_options){0}, reply);
-}
-
-/* As in Go, it is the same profile, and opens on all that was ever allocated. */
-static enum http_status serve_allocs(struct serving *serving, const char *query,
-                                     struct http_reply *reply)
-{
-    return serve_profile(serving, query, &(struct write_options){.total = true}, reply);
-}
-
-static enum http_status serve_index(struct serving *serving, const char *query,
-                                    struct http_reply *reply)
-{
-    (void)query;
-    fprintf(reply->body, "tally serve\n\n/metrics\n%s",
-            serving->pprof ? "/debug/pprof/heap\n/debug/pprof/allocs\n" : "");
-    return HTTP_OK;
-}
-
-static const struct {
-    const char *path;
-    enum http_status (*serve)(struct serving *, const char *query, struct http_reply *);
-} routes[] = {
-    {"/", serve_index},
-    {"/metrics", serve_metrics},
-    {"/debug/pprof/heap", serve_heap},
-    {"/debug/pprof/allocs", serve_allocs},
-};
-
 static enum http_status handle(void *context, const char *path, const char *query,
                                struct http_reply *reply)
 {
-    for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        if (strcmp(path, routes[i].path) == 0)
-            return routes[i].serve(context, query, reply);
-    }
-    return HTTP_NOT_FOUND;
+    struct serving *serving = context;
+    if (strcmp(path, "/metrics") == 0)
+        return serve_metrics(serving, reply);
+    if (strcmp(path, "/debug/pprof/heap") == 0)
+        return serve_profile(serving, query, &(struct write_options){0}, reply);
+    /* As in Go, it is the same profile, and opens on all that was ever allocated. */
+    if (strcmp(path, "/debug/pprof/allocs") == 0)
+        return serve_profile(serving, query, &(struct write_options){.total = true}, reply);
+    if (strcmp(path, "/") != 0)
+        return HTTP_NOT_FOUND;
+    fprintf(reply->body, "tally serve\n\n/metrics\n%s",
+            serving->pprof ? "/debug/pprof/heap\n/debug/pprof/allocs\n" : "");
+    return HTTP_OK;
 }
 
 /* Wait for a name, since its server may not have started yet, as at boot. A missing pid is an
