@@ -69,9 +69,9 @@ static int by_name(const void *left, const void *right)
 static void sort_rows(struct watch *watch)
 {
     static int (*const compare[])(const void *, const void *) = {by_size, by_growth, by_name};
-    struct watch_rows *lists[] = {&watch->frame.parts, &watch->frame.sessions};
+    watch_rows *lists[] = {&watch->frame.parts, &watch->frame.sessions};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
-        sort_items(lists[i]->rows.items, lists[i]->rows.count, sizeof(struct watch_row),
+        sort_items(lists[i]->items, lists[i]->count, sizeof(struct watch_row),
                    compare[watch->order]);
 }
 
@@ -96,10 +96,10 @@ static void refresh(struct watch *watch)
 /* The parts and then the sessions, as one list. NULL past its end. */
 static const struct watch_row *row_at(const struct watch_frame *frame, size_t index)
 {
-    if (index < frame->parts.rows.count)
-        return &frame->parts.rows.items[index];
-    index -= frame->parts.rows.count;
-    return index < frame->sessions.rows.count ? &frame->sessions.rows.items[index] : NULL;
+    if (index < frame->parts.count)
+        return &frame->parts.items[index];
+    index -= frame->parts.count;
+    return index < frame->sessions.count ? &frame->sessions.items[index] : NULL;
 }
 
 /* SIZE_MAX if no row is chosen, or it has gone. */
@@ -140,7 +140,7 @@ static void move(struct watch *watch, bool down)
 
 static void take_key(struct watch *watch, int key)
 {
-    size_t parts = watch->frame.parts.rows.count, index = chosen_index(watch);
+    size_t parts = watch->frame.parts.count, index = chosen_index(watch);
     if (key == SCREEN_UP || key == 'k' || key == SCREEN_DOWN || key == 'j') {
         move(watch, key == SCREEN_DOWN || key == 'j');
     } else if (key == 'l' || (key == SCREEN_ESCAPE && !watch->shows_stacks)) {
@@ -189,7 +189,7 @@ static void draw(struct watch *watch)
         if (watch->shows_stacks)
             watch->stack_count = watch_print_stacks(&watch->frame, chosen, watch->first_stack);
         else
-            watch_print_tables(&watch->frame, &(struct watch_layout){SIZE_MAX, chosen});
+            watch_print_tables(&watch->frame, chosen, SIZE_MAX);
     }
     if (watch->shows_stacks)
         print_line(STYLE_DIM, "arrows scroll, Esc back, q quit");
@@ -234,7 +234,7 @@ static void run_plain(struct watch *watch, int interval_ms, uint64_t frames)
             watch_print_statements(&watch->frame, SIZE_MAX, PLAIN_ROWS);
         } else {
             watch_print_headline(&watch->frame);
-            watch_print_tables(&watch->frame, &(struct watch_layout){.most_rows = PLAIN_ROWS});
+            watch_print_tables(&watch->frame, NULL, PLAIN_ROWS);
         }
         if (--frames == 0 || puts("") < 0 || fflush(stdout) != 0)
             return;

@@ -25,12 +25,12 @@ static uint32_t *add_parts(struct watch_frame *frame)
     struct hash names = {0};
     for (uint32_t i = 0; i < profile->sites.count; i++) {
         struct group group = site_group(profile, i);
-        size_t count = frame->parts.rows.count;
+        size_t count = frame->parts.count;
         rows[i] = hash_intern(&names, group.name, strlen(group.name), count);
         if (rows[i] == count)
-            *ARRAY_PUSH(frame->parts.rows) =
+            *ARRAY_PUSH(frame->parts) =
                 (struct watch_row){.name = group.name, .mostly = "", .detail = group.variables};
-        frame->parts.rows.items[rows[i]].bytes += site_value_resident(&values[i]);
+        frame->parts.items[rows[i]].bytes += site_value_resident(&values[i]);
     }
     free(values);
     hash_release(&names);
@@ -46,7 +46,7 @@ static void add_sessions(struct watch_frame *frame)
                                 : row_is_held(row)       ? "(held)"
                                 : row->running_statement ? row->running_statement
                                                          : "(running)";
-        *ARRAY_PUSH(frame->sessions.rows) = (struct watch_row){
+        *ARRAY_PUSH(frame->sessions) = (struct watch_row){
             .session = row->id,
             .name = row->user ? row->user : "",
             .mostly = row->group ? row->group : "",
@@ -63,9 +63,9 @@ static void add_step(struct watch_frame *frame, size_t step, const struct timeli
     const struct profile *profile = frame->profile;
     frame->used_trend[step] = (double)point_limit(point).used;
     for (size_t i = 0; i < profile->sites.count; i++)
-        frame->parts.rows.items[part_of_site[i]].trend[step] += site_value_resident(&values[i]);
-    for (size_t i = 0; i < frame->sessions.rows.count; i++) {
-        struct watch_row *row = &frame->sessions.rows.items[i];
+        frame->parts.items[part_of_site[i]].trend[step] += site_value_resident(&values[i]);
+    for (size_t i = 0; i < frame->sessions.count; i++) {
+        struct watch_row *row = &frame->sessions.items[i];
         const struct session *then =
             sessions_find(profile, sessions_at(profile, point), row->session);
         row->trend[step] = then ? session_amount(profile, then).bytes : 0;
@@ -84,27 +84,27 @@ static void add_trends(struct watch_frame *frame, const uint32_t *part_of_site)
         add_step(frame, step, point, values, part_of_site);
     }
     free(values);
-    for (size_t i = 0; i < frame->parts.rows.count; i++) {
-        struct watch_row *row = &frame->parts.rows.items[i];
+    for (size_t i = 0; i < frame->parts.count; i++) {
+        struct watch_row *row = &frame->parts.items[i];
         row->change = row->trend[TREND_STEPS - 1] - row->trend[0];
     }
     /* A point lists only the largest sessions, so whether a change is known is for the analysis. */
-    for (size_t i = 0; i < frame->sessions.rows.count; i++) {
+    for (size_t i = 0; i < frame->sessions.count; i++) {
         const struct session_row *session = &frame->assessment->blame.rows.items[i];
-        struct watch_row *row = &frame->sessions.rows.items[i];
+        struct watch_row *row = &frame->sessions.items[i];
         row->change = session->has_change ? session->change : NAN;
         row->trend[TREND_STEPS - 1] = row->bytes;
     }
 }
 
-static void drop_empty_parts(struct watch_rows *parts)
+static void drop_empty_parts(watch_rows *parts)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < parts->rows.count; i++) {
-        if (parts->rows.items[i].bytes > 0 || parts->rows.items[i].change != 0)
-            parts->rows.items[kept++] = parts->rows.items[i];
+    for (size_t i = 0; i < parts->count; i++) {
+        if (parts->items[i].bytes > 0 || parts->items[i].change != 0)
+            parts->items[kept++] = parts->items[i];
     }
-    parts->rows.count = kept;
+    parts->count = kept;
 }
 
 /* No audit: that asks the kernel about every page, which is too much for each second. */
@@ -117,13 +117,11 @@ bool watch_frame_take(struct watch_frame *frame, const struct target *target,
     if (!frame->profile->room)
         return fail(failure, "%s has ended.", target->label);
     names_resolve(frame->profile, names);
-    const struct timeline *timeline = frame->profile->timeline;
     frame->assessment = assess(frame->profile, NULL);
     frame->statements = statements_rank(frame->profile, ACCOUNT_SHAPE, 0);
     add_sessions(frame);
     uint32_t *part_of_site = add_parts(frame);
-    frame->has_trends = timeline != NULL;
-    if (timeline)
+    if (frame->profile->timeline)
         add_trends(frame, part_of_site);
     free(part_of_site);
     drop_empty_parts(&frame->parts);
@@ -132,8 +130,8 @@ bool watch_frame_take(struct watch_frame *frame, const struct target *target,
 
 void watch_frame_release(struct watch_frame *frame)
 {
-    free(frame->parts.rows.items);
-    free(frame->sessions.rows.items);
+    free(frame->parts.items);
+    free(frame->sessions.items);
     profile_destroy(frame->profile);
     *frame = (struct watch_frame){0};
 }

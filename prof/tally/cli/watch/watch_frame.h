@@ -20,16 +20,13 @@ struct watch_row {
     double trend[TREND_STEPS];
 };
 
-struct watch_rows {
-    ARRAY(struct watch_row) rows;
-};
+typedef ARRAY(struct watch_row) watch_rows;
 
 struct watch_frame {
     struct profile *profile;
     const struct assessment *assessment;
-    bool has_trends;
-    double used_trend[TREND_STEPS];
-    struct watch_rows parts, sessions;
+    double used_trend[TREND_STEPS]; /* there are trends only if the profile has a timeline */
+    watch_rows parts, sessions;
     struct statement_rows statements;
 };
 

@@ -41,15 +41,15 @@ static struct shown show_trend(const struct watch_frame *frame, const double val
     struct shown shown = {""};
     _Static_assert(sizeof shown.text > TREND_STEPS * 3, "a block takes three bytes");
     char *end = shown.text;
-    for (size_t i = 0; frame->has_trends && i < TREND_STEPS; i++)
+    for (size_t i = 0; frame->profile->timeline && i < TREND_STEPS; i++)
         end = stpcpy(end, marks[lround((values[i] - low) / height * (double)top)]);
     return shown;
 }
 
 static struct shown show_change(const struct watch_frame *frame, const struct watch_row *row)
 {
-    return frame->has_trends && !isnan(row->change) ? show_size_change(row->change)
-                                                    : (struct shown){""};
+    return frame->profile->timeline && !isnan(row->change) ? show_size_change(row->change)
+                                                           : (struct shown){""};
 }
 
 void watch_print_headline(const struct watch_frame *frame)
@@ -89,7 +89,7 @@ static void add_session(struct table *table, const struct watch_frame *frame,
 }
 
 /* Shows `most` rows, scrolled so that the chosen one is among them. */
-static void print_table(const struct watch_frame *frame, const struct watch_rows *list,
+static void print_table(const struct watch_frame *frame, const watch_rows *list,
                         const struct watch_row *chosen, size_t most)
 {
     static const struct column parts[] = {{"PART", false, true},   {"RESIDENT", true, false},
@@ -101,34 +101,35 @@ static void print_table(const struct watch_frame *frame, const struct watch_rows
                                              {"STATEMENT", false, true}, {0}};
     bool of_parts = list == &frame->parts;
     size_t first = 0;
-    for (size_t i = most; i < list->rows.count; i++)
-        first = &list->rows.items[i] == chosen ? i + 1 - most : first;
+    for (size_t i = most; i < list->count; i++)
+        first = &list->items[i] == chosen ? i + 1 - most : first;
     struct table *table = table_create(of_parts ? parts : sessions);
-    for (size_t i = first; i < size_min(list->rows.count, first + most); i++) {
-        const struct watch_row *row = &list->rows.items[i];
+    for (size_t i = first; i < size_min(list->count, first + most); i++) {
+        const struct watch_row *row = &list->items[i];
         table_row(table, row == chosen ? STYLE_CHOSEN : row->closed ? STYLE_DIM : STYLE_PLAIN);
         (of_parts ? add_part : add_session)(table, frame, row);
     }
     table_finish(table);
 }
 
-void watch_print_tables(const struct watch_frame *frame, const struct watch_layout *layout)
+void watch_print_tables(const struct watch_frame *frame, const struct watch_row *chosen,
+                        size_t most_rows)
 {
     /* Each table has a blank line and a heading. The keys take a line. */
     const size_t others = 5;
     size_t left = terminal_lines_left(), room = left > others + 2 ? left - others : 2;
-    size_t parts = size_min(frame->parts.rows.count, layout->most_rows);
-    size_t sessions = size_min(frame->sessions.rows.count, layout->most_rows);
+    size_t parts = size_min(frame->parts.count, most_rows);
+    size_t sessions = size_min(frame->sessions.count, most_rows);
     /* Each gets half, and whatever the other does not need. */
     sessions = size_min(sessions, size_max(room / 2, room > parts ? room - parts : 0));
     parts = size_min(parts, room - sessions);
 
     print_line(STYLE_PLAIN, "%s", "");
-    print_table(frame, &frame->parts, layout->chosen, parts);
+    print_table(frame, &frame->parts, chosen, parts);
     if (!sessions)
         return;
     print_line(STYLE_PLAIN, "%s", "");
-    print_table(frame, &frame->sessions, layout->chosen, sessions);
+    print_table(frame, &frame->sessions, chosen, sessions);
 }
 
 static int compare_held(const void *left, const void *right)

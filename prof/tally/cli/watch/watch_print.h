@@ -3,13 +3,10 @@
 
 #include "prof/tally/cli/watch/watch_frame.h"
 
-struct watch_layout {
-    size_t most_rows;               /* in each table */
-    const struct watch_row *chosen; /* or NULL */
-};
-
 void watch_print_headline(const struct watch_frame *frame);
-void watch_print_tables(const struct watch_frame *frame, const struct watch_layout *layout);
+/* The parts and the sessions, with at most `most_rows` of each. `chosen` may be NULL. */
+void watch_print_tables(const struct watch_frame *frame, const struct watch_row *chosen,
+                        size_t most_rows);
 
 /* The row's stacks, largest first, from number `first`. Returns how many it has. */
 size_t watch_print_stacks(const struct watch_frame *frame, const struct watch_row *row,
