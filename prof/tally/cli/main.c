@@ -53,15 +53,13 @@ static void print_flag(const struct flag *flag)
 
 static void print_help(const struct command *command)
 {
-    printf("Usage: tally %s %s\n\n%s\n", command->name, command->usage,
-           command->description != NULL ? command->description : command->summary);
-    puts(command->description != NULL ? "Options:" : "\nOptions:");
+    printf("Usage: tally %s %s\n\n%s\nOptions:\n", command->name, command->usage,
+           command->description);
     for (const struct flag *flag = command->flags; flag != NULL && flag->name != NULL; flag++)
         print_flag(flag);
     print_flag(&help_flag);
-    if (command->examples != NULL)
-        puts("\nExamples:");
-    for (const char *line = command->examples; line != NULL && *line != '\0';) {
+    puts("\nExamples:");
+    for (const char *line = command->examples; *line != '\0';) {
         size_t length = strcspn(line, "\n");
         printf("  %.*s\n", (int)length, line);
         line += length + (line[length] != '\0');

@@ -43,7 +43,7 @@ struct command {
     const char *name;
     const char *usage;        /* "SOURCE [OPTIONS]" */
     const char *summary;      /* one line, for the list of commands */
-    const char *description;  /* lines of at most 80 columns, each ending in a newline; or NULL */
+    const char *description;  /* lines of at most 80 columns, each ending in a newline */
     const char *examples;     /* the same; help indents them */
     const struct flag *flags; /* or NULL */
     unsigned least_operands, most_operands;

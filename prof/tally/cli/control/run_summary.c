@@ -99,7 +99,7 @@ static void print_owners(struct profile *profile)
         table_row(table, STYLE_PLAIN);
         table_cell(table, "%s", show_size(row->amount.bytes).text);
         table_cell(table, "%s", show_share(row->amount.bytes, ranking.sum.bytes).text);
-        table_cell(table, "%s", row->kind == SITE_MMAP ? "mmap" : "heap");
+        table_cell(table, "%s", site_kind_name(row->kind));
         table_cell(table, "%s%s%s", row->function, row->caller ? " under " : "",
                    row->caller ? row->caller : "");
     }

@@ -89,10 +89,8 @@ static int run_explain(const struct arguments *arguments)
     if (!flag_number(arguments, "limit", 0, UINT32_MAX, &limit) || !moment_check(arguments))
         return STATUS_USAGE;
     const char *base_source = flag_value(arguments, "base");
-    if (base_source && flag_given(arguments, "since")) {
-        report_usage(arguments, "--since cannot go with --base.");
-        return STATUS_USAGE;
-    }
+    if (base_source && flag_given(arguments, "since"))
+        return report_usage(arguments, "--since cannot go with --base.");
     const char *source = arguments->operands.items[0];
     struct explain_options options = {limit ? limit : SIZE_MAX, flag_given(arguments, "classes")};
     struct target target;

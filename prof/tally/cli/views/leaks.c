@@ -51,7 +51,7 @@ static void json_suspect(struct json *json, const struct assessment *assessment,
     json_string(json, "variables", suspect->group.variables);
     json_string(json, "advice", suspect->group.advice);
     json_string(json, "session", suspect_sessions(assessment, suspect).text);
-    json_string(json, "kind", suspect->kind == SITE_HEAP ? "heap" : "mmap");
+    json_string(json, "kind", site_kind_name(suspect->kind));
     json_integer(json, "bytes", nearest_integer(suspect->live.bytes));
     json_integer(json, "error_bytes", nearest_integer(amount_error(&suspect->live)));
     json_integer(json, "count", nearest_integer(suspect->live.count));

@@ -79,19 +79,17 @@ static bool read_options(const struct arguments *arguments, struct top *top)
     top->options = (struct rank_options){.by = by,
                                          .total = flag_given(arguments, "total"),
                                          .untracked = flag_given(arguments, "untracked")};
-    const struct rank_options *options = &top->options;
+    /* The history and the sessions keep only live bytes by stack. */
+    bool needs_more = top->options.total || top->options.untracked || by == RANK_BY_THREAD;
     const char *conflict = NULL;
-    if (options->total && options->untracked)
+    if (top->options.total && top->options.untracked)
         conflict = "--untracked looks at live blocks, so it cannot go with --total.";
-    if (flag_given(arguments, "since") && (flag_given(arguments, "base") || options->total ||
-                                           options->untracked || by == RANK_BY_THREAD))
+    if (flag_given(arguments, "since") && (flag_given(arguments, "base") || needs_more))
         conflict = "--since cannot go with --base, --total, --untracked or --by thread.";
-    if (flag_given(arguments, "at") &&
-        (options->total || options->untracked || by == RANK_BY_THREAD))
+    if (flag_given(arguments, "at") && needs_more)
         conflict = "the history keeps live bytes by stack, so --at cannot go with --total, "
                    "--untracked or --by thread.";
-    if (flag_given(arguments, "session") && (flag_given(arguments, "base") || options->total ||
-                                             options->untracked || by == RANK_BY_THREAD))
+    if (flag_given(arguments, "session") && (flag_given(arguments, "base") || needs_more))
         conflict = "--session cannot go with --base, --total, --untracked or --by thread.";
     if (conflict != NULL)
         report_usage(arguments, "%s", conflict);
