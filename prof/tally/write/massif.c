@@ -1,5 +1,5 @@
-/* The Massif format. A tree starts at the owners, as if every wrapper had been named
- * with --alloc-fn, and their callers are its branches. */
+/* The Massif format. A tree starts at the owners, as if every wrapper had been named with
+ * --alloc-fn, and their callers are its branches. */
 #include "prof/tally/base/escape.h"
 #include "prof/tally/base/units.h"
 #include "prof/tally/model/timeline.h"

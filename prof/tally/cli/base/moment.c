@@ -56,79 +56,71 @@ static int64_t history_time(const struct timeline *timeline, const struct typed_
 
 struct choice {
     const char *flag, *text;
-    const struct timeline_point *end; /* that a length of time is counted back from */
-    bool may_be_early;                /* a time before the history means its start */
+    bool may_be_early; /* a time before the history means its start */
 };
 
-static const struct timeline_point *choose_by_time(struct profile *profile,
-                                                   const struct choice *choice,
-                                                   const struct typed_time *typed,
-                                                   struct failure *failure)
+/* These two replace `*point`, which is at first what a length of time is counted back from. */
+static bool choose_by_time(struct profile *profile, const struct choice *choice,
+                           const struct typed_time *typed, const struct timeline_point **point,
+                           struct failure *failure)
 {
     const struct timeline *timeline = profile->timeline;
     const struct point_head *first = &timeline->points.items[0].head;
     const struct point_head *last = &timeline_last(timeline)->head;
-    int64_t wanted = history_time(timeline, typed, choice->end);
+    int64_t wanted = history_time(timeline, typed, *point);
     int64_t slack = (int64_t)timeline->interval_ms;
     slack += typed->kind == TIME_ABSOLUTE ? ABSOLUTE_SLACK_MS : 0;
     bool is_early = wanted < (int64_t)first->time_ms - slack;
-    if (wanted > (int64_t)last->time_ms + slack || (is_early && !choice->may_be_early)) {
-        fail(failure, "--%s '%s' is outside the history of %s.\nIt runs from %s to %s (%s).",
-             choice->flag, choice->text, profile->source, show_time((int64_t)first->unix_ms).text,
-             show_time((int64_t)last->unix_ms).text,
-             show_duration((double)(last->time_ms - first->time_ms) / 1000).text);
-        return NULL;
-    }
+    if (wanted > (int64_t)last->time_ms + slack || (is_early && !choice->may_be_early))
+        return fail(failure, "--%s '%s' is outside the history of %s.\nIt runs from %s to %s (%s).",
+                    choice->flag, choice->text, profile->source,
+                    show_time((int64_t)first->unix_ms).text, show_time((int64_t)last->unix_ms).text,
+                    show_duration((double)(last->time_ms - first->time_ms) / 1000).text);
 
-    const struct timeline_point *point =
-        timeline_nearest(timeline, wanted < 0 ? 0 : (uint64_t)wanted);
-    int64_t distance = llabs((int64_t)point->head.time_ms - wanted);
+    *point = timeline_nearest(timeline, wanted < 0 ? 0 : (uint64_t)wanted);
+    int64_t distance = llabs((int64_t)(*point)->head.time_ms - wanted);
     if (is_early)
         profile_caveat(profile, "The history begins only at %s, so the change is since then.",
                        show_time((int64_t)first->unix_ms).text);
     else if (distance > 2 * (int64_t)timeline->interval_ms)
         profile_caveat(profile, "The nearest point to '%s' is %s away from it, at %s.",
                        choice->text, show_duration((double)distance / 1000).text,
-                       show_time((int64_t)point->head.unix_ms).text);
-    return point;
+                       show_time((int64_t)(*point)->head.unix_ms).text);
+    return true;
 }
 
-static const struct timeline_point *choose(struct profile *profile, const struct choice *choice,
-                                           struct failure *failure)
+static bool choose(struct profile *profile, const struct choice *choice,
+                   const struct timeline_point **point, struct failure *failure)
 {
     const struct timeline *timeline = profile->timeline;
     struct typed_time typed;
     if (!time_parse(choice->text, (int64_t)timeline_last(timeline)->head.unix_ms,
-                    (int64_t)time(NULL) * 1000, &typed)) {
-        fail(failure, "--%s '%s' " TIME_HELP, choice->flag, choice->text);
-        return NULL;
-    }
+                    (int64_t)time(NULL) * 1000, &typed))
+        return fail(failure, "--%s '%s' " TIME_HELP, choice->flag, choice->text);
     if (typed.kind != TIME_PEAK)
-        return choose_by_time(profile, choice, &typed, failure);
-    if (timeline->has_peak)
-        return &timeline->peak;
-    fail(failure, "%s holds no peak: nothing had been sampled, or the recording is cut before it.",
-         profile->source);
-    return NULL;
+        return choose_by_time(profile, choice, &typed, point, failure);
+    *point = &timeline->peak;
+    return timeline->has_peak ||
+           fail(failure,
+                "%s holds no peak: nothing had been sampled, or the recording is cut before it.",
+                profile->source);
 }
 
 bool moment_select(const struct arguments *arguments, struct profile *profile,
                    struct failure *failure)
 {
-    if (!moment_wanted(arguments))
-        return true;
     if (!timeline_require(profile, failure))
         return false;
     const struct timeline_point *point = timeline_last(profile->timeline);
-    struct choice at = {"at", flag_value(arguments, "at"), point, false};
+    struct choice at = {"at", flag_value(arguments, "at"), false};
     if (at.text) {
-        if (!(point = choose(profile, &at, failure)))
+        if (!choose(profile, &at, &point, failure))
             return false;
         timeline_select(profile, point);
     }
-    struct choice since = {"since", flag_value(arguments, "since"), point, true};
+    struct choice since = {"since", flag_value(arguments, "since"), true};
     if (since.text) {
-        if (!(point = choose(profile, &since, failure)))
+        if (!choose(profile, &since, &point, failure))
             return false;
         timeline_select_base(profile, point);
     }

@@ -18,7 +18,7 @@ bool moment_wanted(const struct arguments *arguments);
 /* If a time is malformed, prints a usage error and returns false. */
 bool moment_check(const struct arguments *arguments);
 
-/* Makes the profile show the moment of --at, with that of --since as its base. */
+/* Makes the profile show the moment of --at, with that of --since as its base. Needs a history. */
 bool moment_select(const struct arguments *arguments, struct profile *profile,
                    struct failure *failure);
 
