@@ -4,21 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void release_comparison(void *thing)
+/* `names` holds the groups so far, for the heap and for mappings. */
+static void compare_groups(struct explanation *comparison, struct hash *names,
+                           const struct explanation *explanation, int sign, bool both_resident)
 {
-    struct explanation *comparison = thing;
-    free(comparison->groups.items);
-    free(comparison);
-}
-
-static void compare_groups(struct explanation *comparison, const struct explanation *explanation,
-                           int sign, bool both_resident)
-{
-    struct hash names[SITE_MMAP + 1] = {0};
-    for (size_t i = 0; i < comparison->groups.count; i++) {
-        const struct group *group = &comparison->groups.items[i];
-        hash_intern(&names[group->kind], group->name, strlen(group->name), i);
-    }
     for (size_t i = 0; i < explanation->groups.count; i++) {
         const struct group *group = &explanation->groups.items[i];
         size_t count = comparison->groups.count;
@@ -36,8 +25,6 @@ static void compare_groups(struct explanation *comparison, const struct explanat
         share->resident_change +=
             sign * (both_resident ? group->share.resident : group->share.requested);
     }
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        hash_release(&names[i]);
 }
 
 /* A heap file has no mappings, so in a comparison with one the whole buffer pool would look new. */
@@ -60,14 +47,17 @@ static void leave_mappings_out(struct profile *profile, struct explanation *comp
 const struct explanation *explain_against(struct profile *profile, struct profile *base)
 {
     const struct explanation *now = explain_profile(profile), *then = explain_profile(base);
-    struct explanation *comparison = allocate(1, sizeof *comparison);
-    profile_own(profile, comparison, release_comparison);
+    struct explanation *comparison = pool_allocate(&profile->pool, sizeof *comparison);
     *comparison = *now;
     memset(&comparison->groups, 0, sizeof comparison->groups);
     comparison->has_base = true;
     bool both_resident = now->rss && then->rss;
-    compare_groups(comparison, now, 1, both_resident);
-    compare_groups(comparison, then, -1, both_resident);
+    struct hash names[SITE_MMAP + 1] = {0};
+    compare_groups(comparison, names, now, 1, both_resident);
+    compare_groups(comparison, names, then, -1, both_resident);
+    hash_release(&names[SITE_HEAP]);
+    hash_release(&names[SITE_MMAP]);
+    profile_own(profile, comparison->groups.items, free);
     explanation_remark(base, then);
     comparison->rss_change = both_resident ? now->rss - then->rss : 0;
     for (size_t i = 0; i < CATEGORY_COUNT; i++) {

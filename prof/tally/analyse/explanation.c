@@ -298,18 +298,9 @@ void explanation_remark(struct profile *profile, const struct explanation *expla
                        profile->source);
 }
 
-static void release_explanation(void *thing)
-{
-    struct explanation *explanation = thing;
-    free(explanation->groups.items);
-    free(explanation->classes.items);
-    free(explanation);
-}
-
 const struct explanation *explain_profile(struct profile *profile)
 {
-    struct explanation *explanation = allocate(1, sizeof *explanation);
-    profile_own(profile, explanation, release_explanation);
+    struct explanation *explanation = pool_allocate(&profile->pool, sizeof *explanation);
     explanation->has_base = profile->has_base;
     explanation->swap = bounded(profile->process.swap);
     double *resident = pool_allocate(&profile->pool, (profile->sites.count + 1) * sizeof *resident);
@@ -326,6 +317,8 @@ const struct explanation *explain_profile(struct profile *profile)
         explanation->basis = BASIS_PROFILE;
     }
     group_sites(profile, resident, explanation);
+    profile_own(profile, explanation->groups.items, free);
+    profile_own(profile, explanation->classes.items, free);
     sum_groups(explanation);
     close_sum(explanation);
     take_changes(profile, explanation);

@@ -242,12 +242,9 @@ static struct statement_rows finish(struct profile *profile, struct summing *sum
         struct statement_row row = sum->row;
         row.figures = finish_side(&sum->now);
         row.before = finish_side(&sum->before);
-        const char **users = (const char **)pool_allocate(pool, sum->users.count * sizeof *users);
-        for (size_t at = 0; at < sum->users.count; at++)
-            users[at] = sum->users.items[at];
-        sort_items((void *)users, sum->users.count, sizeof *users, compare_texts);
-        row.users = (struct strings){users, sum->users.count};
-        free((void *)sum->users.items);
+        sort_items((void *)sum->users.items, sum->users.count, sizeof(char *), compare_texts);
+        row.users = (struct strings){sum->users.items, sum->users.count};
+        profile_own(profile, (void *)sum->users.items, free);
         if (row.figures.runs == 0 && row.before.runs == 0)
             continue;
         row.group = main_group(sum->profile, row.account);

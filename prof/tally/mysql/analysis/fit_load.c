@@ -381,13 +381,6 @@ static const char *find_obstacle(struct profile *profile, const struct explanati
                                   : NULL;
 }
 
-static void release_load(void *thing)
-{
-    struct fit_load *load = thing;
-    free(load->moments.items);
-    free(load);
-}
-
 static void take_history(struct observer *observer)
 {
     const struct timeline *timeline = observer->profile->timeline;
@@ -419,8 +412,7 @@ const struct fit_load *fit_observe(struct profile *profile, const struct explana
         fail(failure, "%s", obstacle);
         return NULL;
     }
-    struct fit_load *load = allocate(1, sizeof *load);
-    profile_own(profile, load, release_load);
+    struct fit_load *load = pool_allocate(&profile->pool, sizeof *load);
     load->releases = server_releases(profile_server(profile));
     for (size_t knob = 0; knob < KNOB_COUNT; knob++)
         load->parts[knob].setting = setting_facts(knobs[knob].setting);
@@ -443,6 +435,7 @@ const struct fit_load *fit_observe(struct profile *profile, const struct explana
     } else {
         fail(failure, "its buffer pool was not recognised");
     }
+    profile_own(profile, load->moments.items, free);
     free(observer.roles);
     free((void *)observer.groups);
     free(observer.misses.items);

@@ -206,17 +206,10 @@ static int compare_groups(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-static void release(void *explanation)
-{
-    free(((struct explanation *)explanation)->groups.items);
-    free(explanation);
-}
-
 struct explanation *explain_survey(struct profile *profile, const struct survey *survey,
                                    const struct variables *variables)
 {
-    struct explanation *explanation = allocate(1, sizeof *explanation);
-    profile_own(profile, explanation, release);
+    struct explanation *explanation = pool_allocate(&profile->pool, sizeof *explanation);
     *explanation = (struct explanation){.basis = BASIS_OUTSIDE,
                                         .server = profile_server(profile)->name,
                                         .rss = (int64_t)survey->rss,
@@ -225,6 +218,7 @@ struct explanation *explain_survey(struct profile *profile, const struct survey 
                                         .threads = (int64_t)survey->threads};
     if (variables)
         add_groups(&(struct namer){profile, explanation, variables});
+    profile_own(profile, explanation->groups.items, free);
     (survey->is_walked ? take_walk : take_counters)(explanation, survey);
     sort_items(explanation->groups.items, explanation->groups.count, sizeof(struct group),
                compare_groups);
