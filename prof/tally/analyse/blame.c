@@ -33,6 +33,7 @@ struct weight {
 /* A row, and what has gone into it by group and by statement. */
 struct sum {
     struct session_row row;
+    const char *name; /* of the user or the statement that it sums */
     double base_bytes;
     const struct session *last; /* that has a part in it */
     ARRAY(struct weight) groups, statements;
@@ -194,20 +195,18 @@ static void add_changes(const struct profile *profile, struct blame *blame)
     if (!base)
         return;
     struct session_list then = sessions_at(profile, base);
-    struct hash listed = {0};
+    struct hash listed = {0}, present = {0};
     for (size_t i = then.first; i < then.first + then.count; i++)
         hash_intern(&listed, &profile->sessions->all.items[i].id, sizeof(uint64_t), i);
     for (size_t i = 0; i < blame->rows.count; i++) {
         struct session_row *row = &blame->rows.items[i];
+        hash_intern(&present, &row->id, sizeof row->id, i);
         uint32_t at = hash_find(&listed, &row->id, sizeof row->id);
         const struct session *before = at != NONE ? &profile->sessions->all.items[at] : NULL;
         row->has_change = true;
         row->change = row->amount.bytes - session_amount(profile, before).bytes;
     }
     hash_release(&listed);
-    struct hash present = {0};
-    for (size_t i = 0; i < blame->rows.count; i++)
-        hash_intern(&present, &blame->rows.items[i].id, sizeof(uint64_t), i);
     for (size_t i = then.first; profile->has_base && i < then.first + then.count; i++) {
         const struct session *gone = &profile->sessions->all.items[i];
         if (gone->id && hash_find(&present, &gone->id, sizeof gone->id) == NONE)
@@ -266,12 +265,10 @@ static struct sum *sum_for(struct regrouping *regrouping, const struct session *
     uint32_t at = hash_intern(&regrouping->index, name ? name : "", name ? strlen(name) + 1 : 0,
                               regrouping->sums.count);
     if (at == regrouping->sums.count)
-        ARRAY_PUSH(regrouping->sums)->row.user = session->user;
+        *ARRAY_PUSH(regrouping->sums) = (struct sum){.row.user = session->user, .name = name};
     struct sum *sum = &regrouping->sums.items[at];
     if (sum->row.user != session->user)
         sum->row.user = NULL;
-    if (!by_user)
-        sum->row.running_statement = name;
     return sum;
 }
 
@@ -312,8 +309,7 @@ static void list_sums(const struct summing *summing, struct session_list list, s
         struct sum *sum = &regrouping.sums.items[i];
         struct session_row row = finish(sum);
         if (summing->scope.key == BLAME_BY_STATEMENT)
-            row.statement = row.running_statement;
-        row.running_statement = NULL;
+            row.statement = sum->name;
         row.has_change = base != NULL;
         row.change = row.amount.bytes - sum->base_bytes;
         if (row.amount.bytes > 0 || profile->has_base)
@@ -346,11 +342,6 @@ void blame_within(struct profile *profile, const struct blame_scope *scope, stru
     struct summing summing = {profile, NULL, *scope, sites_at(profile, scope->point)};
     analyse(&summing, blame);
     free(summing.values);
-}
-
-void blame_sessions(struct profile *profile, struct blame *blame)
-{
-    blame_within(profile, &(struct blame_scope){0}, blame);
 }
 
 void blame_release(struct blame *blame)

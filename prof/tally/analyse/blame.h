@@ -18,7 +18,7 @@ struct session_row {
 
     struct amount amount; /* what it allocated and is still live; see amount_error */
     bool has_change;
-    double change; /* since the base: see blame_sessions */
+    double change; /* since the base: see blame_within */
 
     /* These three add up to the bytes. A closed session's are all in the last two. */
     double connection_bytes; /* closing the connection frees them; includes `statement_bytes` */
@@ -59,11 +59,6 @@ struct blame {
     double heap_bytes;   /* of the whole process, sessions' or not; 0 in a poll */
 };
 
-/* Changes are since the base of the profile's timeline if one is selected, else since a minute
- * before. Without a timeline there are none. */
-void blame_sessions(struct profile *profile, struct blame *blame);
-void blame_release(struct blame *blame);
-
 enum blame_key {
     BLAME_BY_SESSION,
     BLAME_BY_USER,
@@ -77,9 +72,11 @@ struct blame_scope {
     const bool *sites;                  /* by site: only these count */
 };
 
-/* In a sum by user or by statement, a row's `sessions` says how many have a part in it, and the
- * fields that name a single session are not set. */
+/* Changes are since the base of the profile's timeline if one is selected, else since a minute
+ * before. Without a timeline there are none. In a sum by user or by statement, a row's `sessions`
+ * says how many have a part in it, and the fields that name a single session are not set. */
 void blame_within(struct profile *profile, const struct blame_scope *scope, struct blame *blame);
+void blame_release(struct blame *blame);
 
 /* The row of a session, or NULL. */
 const struct session_row *blame_find(const struct blame *blame, uint64_t id);

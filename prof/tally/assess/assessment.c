@@ -87,7 +87,7 @@ struct assessment *assess(struct profile *profile, struct profile *base)
         .explanation = explain_profile(profile),
         .is_present = profile->process.live && !(profile->timeline && profile->timeline->selected),
         .safe_pool = -1};
-    blame_sessions(profile, &assessment->blame);
+    blame_within(profile, &(struct blame_scope){0}, &assessment->blame);
     measure(assessment);
     if (profile->timeline)
         look_back(assessment);
