@@ -319,7 +319,6 @@ void leaks_find(struct profile *profile, struct leaks *leaks)
     *leaks = (struct leaks){
         .intervals = count_intervals(timeline),
         .intervals_needed = GROWTH_INTERVALS_NEEDED,
-        .sampling_off = !timeline_last(timeline)->head.figures[FIGURE_SAMPLE_PERIOD],
         .hours_to_limit = -1,
     };
     if (leaks->intervals < leaks->intervals_needed)
@@ -347,7 +346,8 @@ void leaks_find(struct profile *profile, struct leaks *leaks)
         leaks->bytes_per_hour += suspect->growth.bytes_per_hour;
     }
     leaks->hours_to_limit = hours_to_limit(timeline, leaks->bytes_per_hour);
-    leaks->has_verdict = leaks->suspects.count > 0 || !leaks->sampling_off;
+    bool is_sampling = timeline_last(timeline)->head.figures[FIGURE_SAMPLE_PERIOD];
+    leaks->has_verdict = leaks->suspects.count > 0 || is_sampling;
 }
 
 const char *leaks_no_verdict(struct profile *profile, const struct leaks *leaks)

@@ -24,7 +24,6 @@ struct leaks {
     uint64_t intervals;             /* that the history covers */
     uint64_t intervals_needed;      /* for a verdict */
     bool has_verdict;               /* false if the history is too short or sampling is off */
-    bool sampling_off;              /* at the last point */
     ARRAY(struct suspect) suspects; /* fastest first */
     double bytes_per_hour;          /* of all suspects */
     double hours_to_limit;          /* at that rate; negative if unknown or there is no suspect */

@@ -13,20 +13,15 @@
 #define EARLY_SHARE 0.1
 #define SERVER_EARLY_MS 60000
 
-static double figure(const struct timeline_point *point, enum figure which)
-{
-    return (double)point->head.figures[which];
-}
-
 double point_own(const struct timeline_point *point)
 {
-    return figure(point, FIGURE_RSS_ANON) + figure(point, FIGURE_RSS_SHMEM);
+    return point_figure(point, FIGURE_RSS_ANON) + point_figure(point, FIGURE_RSS_SHMEM);
 }
 
 /* Format 1.0 has a use only under a cgroup's limit. */
 static double used_bytes(const struct timeline_point *point)
 {
-    return fmax(figure(point, FIGURE_LIMIT_USED), point_own(point));
+    return fmax(point_figure(point, FIGURE_LIMIT_USED), point_own(point));
 }
 
 struct limit point_limit(const struct timeline_point *point)
@@ -40,7 +35,7 @@ struct limit point_limit(const struct timeline_point *point)
 
 double point_requested(const struct timeline_point *point)
 {
-    return figure(point, FIGURE_HEAP_SITES) + figure(point, FIGURE_MAPPING_SITES);
+    return point_figure(point, FIGURE_HEAP_SITES) + point_figure(point, FIGURE_MAPPING_SITES);
 }
 
 /* A peak that was too brief to be measured is taken to have been all resident. The dirty pages of
@@ -49,9 +44,9 @@ struct high_point outlook_heap_peak(const struct timeline *timeline)
 {
     const struct timeline_point *peak = &timeline->peak;
     const struct timeline_point *beside = timeline_nearest(timeline, peak->head.time_ms);
-    double heap = figure(beside, FIGURE_HEAP_SITES) + figure(beside, FIGURE_DIRTY);
-    double guess = used_bytes(beside) + fmax(figure(peak, FIGURE_HEAP_SITES) - heap, 0);
-    return (struct high_point){figure(peak, FIGURE_RSS) > 0 ? used_bytes(peak) : guess,
+    double heap = point_figure(beside, FIGURE_HEAP_SITES) + point_figure(beside, FIGURE_DIRTY);
+    double guess = used_bytes(beside) + fmax(point_figure(peak, FIGURE_HEAP_SITES) - heap, 0);
+    return (struct high_point){point_figure(peak, FIGURE_RSS) > 0 ? used_bytes(peak) : guess,
                                timeline->has_peak ? peak : NULL};
 }
 
@@ -62,18 +57,13 @@ struct high_point outlook_highest(const struct timeline *timeline)
     double most = highest.point ? highest.bytes : -INFINITY;
     for (const struct timeline_point *point = timeline->points.items;
          point <= timeline_last(timeline); point++) {
-        double needed = used_bytes(point) - figure(point, FIGURE_DIRTY);
+        double needed = used_bytes(point) - point_figure(point, FIGURE_DIRTY);
         if (needed > most) {
             most = needed;
             highest = (struct high_point){used_bytes(point), point};
         }
     }
     return highest;
-}
-
-bool outlook_knows_resident(const struct timeline *timeline)
-{
-    return figure(timeline_last(timeline), FIGURE_RESIDENT_METADATA) > 0;
 }
 
 static bool has_client(const struct profile *profile, const struct timeline_point *point)

@@ -4,6 +4,11 @@
 #include "prof/format/limit.h"
 #include "prof/tally/model/timeline.h"
 
+INLINE double point_figure(const struct timeline_point *point, enum figure which)
+{
+    return (double)point->head.figures[which];
+}
+
 /* The limit and the use at a point; and the process's own part of that use. */
 struct limit point_limit(const struct timeline_point *point);
 double point_own(const struct timeline_point *point);
@@ -22,9 +27,6 @@ struct high_point outlook_heap_peak(const struct timeline *timeline);
 
 /* The highest use in the history. The heap's peak counts, though it lay between two points. */
 struct high_point outlook_highest(const struct timeline *timeline);
-
-/* Whether the history says what was resident of each site. That of format 1.0 does not. */
-bool outlook_knows_resident(const struct timeline *timeline);
 
 /* The first point after start-up. */
 const struct timeline_point *outlook_settled(const struct profile *profile);

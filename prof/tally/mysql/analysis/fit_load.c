@@ -76,9 +76,10 @@ struct observer {
     ARRAY(double) misses; /* by how much each point's sites and figures miss its RSS */
 };
 
-static double figure(const struct timeline_point *point, enum figure which)
+/* Whether a point says what was resident of each site. Those of format 1.0 do not. */
+static bool knows_resident(const struct timeline_point *point)
 {
-    return (double)point->head.figures[which];
+    return point->head.figures[FIGURE_RESIDENT_METADATA];
 }
 
 static bool is_among(const char *name, const char *const *names, size_t count)
@@ -224,9 +225,9 @@ static void sum_site(const struct observer *observer, struct sums *sums, size_t 
 static double highest_own(const struct observer *observer, const struct timeline_point *near)
 {
     const struct headroom *room = observer->profile->room;
-    if (!room || (double)room->peak_rss < figure(near, FIGURE_RSS))
+    if (!room || (double)room->peak_rss < point_figure(near, FIGURE_RSS))
         return INFINITY;
-    return point_own(near) + (double)room->peak_rss - figure(near, FIGURE_RSS);
+    return point_own(near) + (double)room->peak_rss - point_figure(near, FIGURE_RSS);
 }
 
 /* `measured` has the figures: it is the point itself, unless that is a peak too brief for them. */
@@ -239,12 +240,12 @@ static double add_moment(struct observer *observer, const struct timeline_point 
         sites += sums->resident[role];
         busy += is_fixed(role) || role == ROLE_SHARED ? 0 : sums->resident[role];
     }
-    double stacks = figure(measured, FIGURE_RESIDENT_STACKS);
-    double kept = figure(measured, FIGURE_RESIDENT_CACHED) +
-                  figure(measured, FIGURE_RESIDENT_GAPS) +
-                  figure(measured, FIGURE_RESIDENT_METADATA) + stacks;
-    double waiting =
-        figure(measured, FIGURE_RESIDENT_DIRTY) + figure(measured, FIGURE_RESIDENT_HOLES);
+    double stacks = point_figure(measured, FIGURE_RESIDENT_STACKS);
+    double kept = point_figure(measured, FIGURE_RESIDENT_CACHED) +
+                  point_figure(measured, FIGURE_RESIDENT_GAPS) +
+                  point_figure(measured, FIGURE_RESIDENT_METADATA) + stacks;
+    double waiting = point_figure(measured, FIGURE_RESIDENT_DIRTY) +
+                     point_figure(measured, FIGURE_RESIDENT_HOLES);
     double miss = highest_own(observer, measured) - sites - kept;
     if (point == measured)
         *ARRAY_PUSH(observer->misses) = miss = point_own(point) - sites - kept - waiting;
@@ -298,10 +299,9 @@ static void take_moments(struct observer *observer)
         for (size_t i = 0; i < profile->sites.count; i++)
             sum_site(observer, &sums, i, &values[i], 1);
         free(values);
-        bool is_measured = figure(peak, FIGURE_RESIDENT_METADATA) > 0;
-        if (add_moment(observer, peak,
-                       is_measured ? peak : timeline_nearest(timeline, peak->head.time_ms),
-                       &sums) > observer->highest_rest)
+        const struct timeline_point *measured =
+            knows_resident(peak) ? peak : timeline_nearest(timeline, peak->head.time_ms);
+        if (add_moment(observer, peak, measured, &sums) > observer->highest_rest)
             highest = peak;
     }
     values = timeline_values_at(profile, highest);
@@ -374,9 +374,9 @@ static void take_values(struct observer *observer, const struct variables *varia
 
 static const char *find_obstacle(struct profile *profile, const struct explanation *explanation)
 {
-    return !explanation->server                         ? "it is neither MySQL nor MariaDB"
-           : !profile->timeline                         ? "it has no history"
-           : !outlook_knows_resident(profile->timeline) ? "its history lacks resident sizes"
+    return !explanation->server                                ? "it is neither MySQL nor MariaDB"
+           : !profile->timeline                                ? "it has no history"
+           : !knows_resident(timeline_last(profile->timeline)) ? "its history lacks resident sizes"
            : explanation->hugetlb ? "its huge pages are reserved apart from the limit"
                                   : NULL;
 }
@@ -395,7 +395,7 @@ static void take_history(struct observer *observer)
         load->others = fmax((double)point_limit(last).used - point_own(last), 0);
     for (size_t i = 0; i < timeline->points.count; i++) {
         const struct timeline_point *point = &timeline->points.items[i];
-        observer->most_threads = fmax(observer->most_threads, figure(point, FIGURE_THREADS));
+        observer->most_threads = fmax(observer->most_threads, point_figure(point, FIGURE_THREADS));
     }
     take_moments(observer);
     for (size_t i = 0; i < load->moments.count; i++)
