@@ -17,7 +17,8 @@
 
 const char *wanted_preload(struct checkup *checkup)
 {
-    const char *now = checkup_variable(checkup, "LD_PRELOAD"), *ours = INSTALLED_LIBRARY;
+    const char *now = checkup_value(checkup, &checkup->target, "environ", "LD_PRELOAD"),
+               *ours = INSTALLED_LIBRARY;
     char *rest = NULL, *words = pool_format(&checkup->pool, "%s", now ? now : "");
     const char *others = "";
     for (char *word; (word = strtok_r(words, " :", &rest)); words = NULL) {

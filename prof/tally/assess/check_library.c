@@ -13,11 +13,6 @@
 /* The rest of the warnings are only counted. */
 #define WARNINGS_SHOWN 5
 
-static bool is_false(struct checkup *checkup, const char *name)
-{
-    return strcmp(checkup_ask(checkup, name), "false") == 0;
-}
-
 static void check_options(struct checkup *checkup, const struct statistics *statistics)
 {
     if (!statistics->options.count)
@@ -62,16 +57,16 @@ static void check_decay(struct checkup *checkup)
                      "It is off (dirty_decay_ms:-1), so free memory is kept: %s now.",
                      show_size((double)heap_split_free(&checkup->explanation->heap)).text);
         checkup_advise(checkup, "Run: tally set %d arenas.dirty_decay_ms 5s", pid);
-    } else if (is_false(checkup, "background_thread")) {
+    } else if (checkup_says(checkup, "background_thread", "false")) {
         checkup_find(checkup, "decay", LEVEL_WARNING,
                      "Its thread is off, so an idle process keeps its free memory.");
         checkup_advise(checkup, "Run: tally set %d background_thread true", pid);
-    } else if (is_false(checkup, "tally.decay.thread_running")) {
+    } else if (checkup_says(checkup, "tally.decay.thread_running", "false")) {
         checkup_find(checkup, "decay", LEVEL_WARNING,
                      "Its thread could not start, so an idle process keeps its free memory.");
         checkup_advise(checkup,
                        "Raise the limit on threads (TasksMax= or ulimit -u), and restart.");
-    } else if (is_false(checkup, "tally.recall.available")) {
+    } else if (checkup_says(checkup, "tally.recall.available", "false")) {
         checkup_find(checkup, "decay", LEVEL_NOTE,
                      "It runs, but sleeping threads keep their caches.");
         checkup_advise(checkup, "Allow the system call membarrier, and restart.");
@@ -89,7 +84,7 @@ static void check_profiling(struct checkup *checkup, const struct sampling *samp
         checkup_find(checkup, "profiling", LEVEL_WARNING,
                      "It is off (prof:false), so no owner and no mapping is known.");
         checkup_advise(checkup, "Remove that option, and restart.");
-    } else if (!sampling->active || is_false(checkup, "prof.thread_active_init")) {
+    } else if (!sampling->active || checkup_says(checkup, "prof.thread_active_init", "false")) {
         checkup_find(checkup, "profiling", LEVEL_WARNING,
                      "It is switched off%s, so new blocks have no owner.",
                      sampling->active ? " for new threads" : "");

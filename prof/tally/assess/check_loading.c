@@ -188,11 +188,6 @@ static void report_absent(struct loading *loading)
     }
 }
 
-static bool has_served(const struct checkup *checkup)
-{
-    return checkup->profile && checkup->profile->statistics->states.live;
-}
-
 static void report_silent(struct loading *loading, const char *path)
 {
     struct checkup *checkup = loading->checkup;
@@ -228,8 +223,8 @@ static void report_present(struct loading *loading, const char *path)
 {
     struct checkup *checkup = loading->checkup;
     const char *rival = find_rival(loading);
-    if (has_served(checkup)) {
-        const struct statistics *statistics = checkup->profile->statistics;
+    const struct statistics *statistics = checkup->profile ? checkup->profile->statistics : NULL;
+    if (statistics && statistics->states.live) {
         checkup_find(checkup, CHECK, LEVEL_OK, "tallymalloc %s serves malloc, and holds %s for it.",
                      statistics->version, show_size((double)statistics->states.live).text);
     } else if (has_own_malloc(checkup)) {
@@ -252,7 +247,7 @@ static void report_present(struct loading *loading, const char *path)
 void check_loading(struct checkup *checkup)
 {
     struct loading loading = {.checkup = checkup, .maps = checkup_read_proc(checkup, "maps")};
-    add_preloads(&loading, checkup_variable(checkup, "LD_PRELOAD"));
+    add_preloads(&loading, checkup_value(checkup, &checkup->target, "environ", "LD_PRELOAD"));
     add_preloads(&loading, checkup_read(checkup, checkup_path(checkup, "/etc/ld.so.preload")));
     bool deleted = false;
     const char *path = find_mapped(&loading, LIBRARY_STEM, &deleted);

@@ -76,11 +76,6 @@ static const struct obstacle zero_obstacles[HUGE_STATE_COUNT + 1] = {
     [HUGE_LOCKED] = {"memory is locked", "If RSS matters more, remove memlock and restart."},
 };
 
-static bool is(struct checkup *checkup, const char *name, const char *value)
-{
-    return strcmp(checkup_ask(checkup, name), value) == 0;
-}
-
 static enum huge_state ask_state(struct checkup *checkup, const char *name)
 {
     const char *key = checkup_ask(checkup, name);
@@ -153,7 +148,7 @@ static void check_data(struct checkup *checkup)
                       state == HUGE_NUMA ? "Some memory is left where it is"
                                          : "Nothing is being moved",
                       &obstacles[state]);
-    } else if (is(checkup, "opt.prof", "false")) {
+    } else if (checkup_says(checkup, "opt.prof", "false")) {
         checkup_find(checkup, "huge_data", LEVEL_NOTE,
                      "With prof:false the library does not see mappings, and cannot move them.");
         checkup_advise(checkup, "Use prof_active:false instead, and restart.");
@@ -165,13 +160,13 @@ void check_pages(struct checkup *checkup)
 {
     check_zeros(checkup);
     enum huge_state code = ask_state(checkup, "tally.huge_pages.code");
-    if (is(checkup, "opt.thp", "always")) {
+    if (checkup_says(checkup, "opt.thp", "always")) {
         checkup_find(
             checkup, "heap_pages", LEVEL_NOTE,
             "The heap asks for transparent huge pages, which make sparse blocks resident.");
         checkup_advise(checkup, "If RSS matters more than speed, remove thp:always and restart.");
     } else {
-        bool is_dense_only = code != HUGE_OFF && !is(checkup, "opt.thp", "never");
+        bool is_dense_only = code != HUGE_OFF && !checkup_says(checkup, "opt.thp", "never");
         checkup_find(checkup, "heap_pages", LEVEL_OK, "The heap uses %s.",
                      is_dense_only ? "transparent huge pages only where it is dense"
                                    : "no transparent huge pages");

@@ -44,9 +44,9 @@ void checkup_release(struct checkup *checkup)
 }
 
 /* Releases `text`. */
-static const char *keep(struct checkup *checkup, struct buffer *text)
+static char *keep(struct checkup *checkup, struct buffer *text)
 {
-    const char *copy = text->size ? pool_copy(&checkup->pool, text->data, text->size) : "";
+    char *copy = pool_copy(&checkup->pool, text->data, text->size);
     free(text->data);
     return copy;
 }
@@ -59,7 +59,12 @@ const char *checkup_ask(struct checkup *checkup, const char *name)
     return keep(checkup, &value);
 }
 
-const char *checkup_read(struct checkup *checkup, const char *path)
+bool checkup_says(struct checkup *checkup, const char *name, const char *value)
+{
+    return strcmp(checkup_ask(checkup, name), value) == 0;
+}
+
+char *checkup_read(struct checkup *checkup, const char *path)
 {
     struct buffer text = {0};
     struct failure ignored;
@@ -69,17 +74,18 @@ const char *checkup_read(struct checkup *checkup, const char *path)
     return keep(checkup, &text);
 }
 
-const char *checkup_read_proc(struct checkup *checkup, const char *name)
+char *checkup_read_proc(struct checkup *checkup, const char *name)
 {
     struct buffer text = {0};
     target_file(&checkup->target, name, &text);
     return keep(checkup, &text);
 }
 
-const char *checkup_variable(struct checkup *checkup, const char *name)
+const char *checkup_value(struct checkup *checkup, const struct target *process, const char *file,
+                          const char *name)
 {
     struct buffer all = {0};
-    target_file(&checkup->target, "environ", &all);
+    target_file(process, file, &all);
     const char *value = NULL;
     size_t length = strlen(name);
     for (size_t at = 0; at < all.size; at += strlen(all.data + at) + 1) {

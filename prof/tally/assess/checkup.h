@@ -36,13 +36,15 @@ void check_limits(struct checkup *checkup);
 
 /* The value of a control name; "" if the process has stopped answering or does not know it. */
 const char *checkup_ask(struct checkup *checkup, const char *name);
+bool checkup_says(struct checkup *checkup, const char *name, const char *value);
 
-/* The text of a small file, or of /proc/PID/`name`; "" if it cannot be read. */
-const char *checkup_read(struct checkup *checkup, const char *path);
-const char *checkup_read_proc(struct checkup *checkup, const char *name);
+/* The text of a small file, or of /proc/PID/`name`, to cut up; "" if it cannot be read. */
+char *checkup_read(struct checkup *checkup, const char *path);
+char *checkup_read_proc(struct checkup *checkup, const char *name);
 
-/* A variable of the environment that the process started with, or NULL. */
-const char *checkup_variable(struct checkup *checkup, const char *name);
+/* The value of the last `name`=VALUE in a process's "environ" or "cmdline", or NULL. */
+const char *checkup_value(struct checkup *checkup, const struct target *process, const char *file,
+                          const char *name);
 
 /* Turns a path as the process sees it, absolute or relative, into one that we can open. */
 const char *checkup_path(struct checkup *checkup, const char *path);

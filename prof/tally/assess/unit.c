@@ -25,16 +25,14 @@ static const char *const folders[] = {
 static const char *const server_units[] = {"mariadb", "mysqld", "mysql"};
 
 /* Paths are as the process sees them. */
-struct files {
-    ARRAY(const char *) paths;
-};
+typedef ARRAY(const char *) file_list;
 
 struct reading {
     struct checkup *checkup;
     const char *instance; /* of a template: what %i stands for */
     const char *name;
     struct unit_variable found;
-    struct files environment_files;
+    file_list environment_files;
 };
 
 /* The unit's own file, or its template's; or NULL. */
@@ -51,8 +49,7 @@ static const char *find_fragment(struct checkup *checkup, const char *name, stru
 /* The last service in the path of the process's cgroup. A user's manager is a service too. */
 static const char *service_of_cgroup(struct checkup *checkup, bool *is_users)
 {
-    char *rest = NULL,
-         *text = pool_format(&checkup->pool, "%s", checkup_read_proc(checkup, "cgroup"));
+    char *rest = NULL, *text = checkup_read_proc(checkup, "cgroup");
     const char *found = NULL;
     for (char *part; (part = strtok_r(text, "/\n", &rest)); text = NULL) {
         size_t length = strlen(part) - size_min(strlen(part), strlen(SUFFIX));
@@ -75,7 +72,7 @@ bool unit_find(struct checkup *checkup, struct unit *unit)
     /* A server's own service may start it through a script. */
     if (unit->name)
         return is_child || strstr(unit->name, "mysql") || strstr(unit->name, "mariadb");
-    if (!is_child || !checkup_variable(checkup, "INVOCATION_ID"))
+    if (!is_child || !checkup_value(checkup, &checkup->target, "environ", "INVOCATION_ID"))
         return false;
     /* A cgroup namespace hides the name, and the process's is the best clue to it. */
     struct stat status;
@@ -90,14 +87,14 @@ bool unit_find(struct checkup *checkup, struct unit *unit)
 }
 
 /* Adds the files that match, in the order of their names. */
-static void add_matches(struct checkup *checkup, const char *pattern, struct files *files)
+static void add_matches(struct checkup *checkup, const char *pattern, file_list *files)
 {
     const char *reachable = checkup_path(checkup, pattern);
     size_t root_length = strlen(reachable) - strlen(pattern);
     glob_t matches = {0};
     if (glob(reachable, GLOB_NOESCAPE, NULL, &matches) == 0) {
         for (size_t i = 0; i < matches.gl_pathc; i++)
-            *ARRAY_PUSH(files->paths) =
+            *ARRAY_PUSH(*files) =
                 pool_format(&checkup->pool, "%s", matches.gl_pathv[i] + root_length);
     }
     globfree(&matches);
@@ -109,25 +106,25 @@ static int compare_names(const void *left, const void *right)
 }
 
 /* `names` are those of the unit, the most particular first. */
-static void list_drop_ins(struct checkup *checkup, const struct files *names, struct files *kept)
+static void list_drop_ins(struct checkup *checkup, const file_list *names, file_list *kept)
 {
-    struct files all = {0};
+    file_list all = {0};
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        for (size_t name = 0; name < names->paths.count; name++)
+        for (size_t name = 0; name < names->count; name++)
             add_matches(
                 checkup,
-                pool_format(&checkup->pool, "%s/%s.d/*.conf", folders[i], names->paths.items[name]),
+                pool_format(&checkup->pool, "%s/%s.d/*.conf", folders[i], names->items[name]),
                 &all);
     }
-    for (size_t i = 0; i < all.paths.count; i++) {
+    for (size_t i = 0; i < all.count; i++) {
         bool is_hidden = false;
         for (size_t earlier = 0; earlier < i; earlier++)
-            is_hidden |= compare_names(&all.paths.items[earlier], &all.paths.items[i]) == 0;
+            is_hidden |= compare_names(&all.items[earlier], &all.items[i]) == 0;
         if (!is_hidden)
-            *ARRAY_PUSH(kept->paths) = all.paths.items[i];
+            *ARRAY_PUSH(*kept) = all.items[i];
     }
-    sort_items((void *)kept->paths.items, kept->paths.count, sizeof(char *), compare_names);
-    free((void *)all.paths.items);
+    sort_items((void *)kept->items, kept->count, sizeof(char *), compare_names);
+    free((void *)all.items);
 }
 
 /* Takes a word, in which quotes keep blanks, and returns it without them; or NULL at the end. */
@@ -161,8 +158,7 @@ static char *value_of(char *line, const char *key)
 /* The text of a file to cut up, with continued lines joined. */
 static char *read_lines(struct checkup *checkup, const char *path)
 {
-    char *text =
-        pool_format(&checkup->pool, "%s", checkup_read(checkup, checkup_path(checkup, path)));
+    char *text = checkup_read(checkup, checkup_path(checkup, path));
     bool is_comment = false;
     for (char *at = text, *line = text; *at; at++) {
         if (at == line)
@@ -190,7 +186,7 @@ static void take_environment_file(struct reading *reading, char *words)
 {
     const char *word = take_word(&words, "\r");
     if (!word) {
-        reading->environment_files.paths.count = 0;
+        reading->environment_files.count = 0;
         return;
     }
     word += *word == '-';
@@ -231,23 +227,23 @@ static void read_environment_file(struct reading *reading, const char *path)
 }
 
 /* Fills `names` for list_drop_ins, and returns the unit's own file or NULL. */
-static const char *list_names(struct checkup *checkup, const char *name, struct files *names)
+static const char *list_names(struct checkup *checkup, const char *name, file_list *names)
 {
     struct pool *pool = &checkup->pool;
     struct stat own, other;
     const char *fragment = find_fragment(checkup, name, &own), *at = strchr(name, '@');
-    *ARRAY_PUSH(names->paths) = pool_format(pool, "%s" SUFFIX, name);
+    *ARRAY_PUSH(*names) = pool_format(pool, "%s" SUFFIX, name);
     if (at) {
         const char *template = pool_copy(pool, name, (size_t)(at + 1 - name));
-        *ARRAY_PUSH(names->paths) = pool_format(pool, "%s" SUFFIX, template);
+        *ARRAY_PUSH(*names) = pool_format(pool, "%s" SUFFIX, template);
         fragment = fragment ? fragment : find_fragment(checkup, template, &own);
     }
     for (size_t i = 0; fragment && i < COUNT_OF(server_units); i++) {
         if (find_fragment(checkup, server_units[i], &other) && other.st_ino == own.st_ino &&
             other.st_dev == own.st_dev)
-            *ARRAY_PUSH(names->paths) = pool_format(pool, "%s" SUFFIX, server_units[i]);
+            *ARRAY_PUSH(*names) = pool_format(pool, "%s" SUFFIX, server_units[i]);
     }
-    *ARRAY_PUSH(names->paths) = "service";
+    *ARRAY_PUSH(*names) = "service";
     return fragment;
 }
 
@@ -258,18 +254,18 @@ struct unit_variable unit_variable(struct checkup *checkup, const struct unit *u
     struct reading reading = {.checkup = checkup, .instance = at ? at + 1 : "", .name = name};
     if (unit->is_users)
         return reading.found;
-    struct files names = {0}, drop_ins = {0};
+    file_list names = {0}, drop_ins = {0};
     const char *fragment = list_names(checkup, unit->name, &names);
     list_drop_ins(checkup, &names, &drop_ins);
     if (fragment)
         read_unit_file(&reading, fragment);
-    for (size_t i = 0; i < drop_ins.paths.count; i++)
-        read_unit_file(&reading, drop_ins.paths.items[i]);
-    for (size_t i = 0; i < reading.environment_files.paths.count; i++)
-        read_environment_file(&reading, reading.environment_files.paths.items[i]);
-    free((void *)names.paths.items);
-    free((void *)drop_ins.paths.items);
-    free((void *)reading.environment_files.paths.items);
+    for (size_t i = 0; i < drop_ins.count; i++)
+        read_unit_file(&reading, drop_ins.items[i]);
+    for (size_t i = 0; i < reading.environment_files.count; i++)
+        read_environment_file(&reading, reading.environment_files.items[i]);
+    free((void *)names.items);
+    free((void *)drop_ins.items);
+    free((void *)reading.environment_files.items);
     return reading.found;
 }
 

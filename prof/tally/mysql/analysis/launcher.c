@@ -6,7 +6,6 @@
 #include "prof/tally/assess/unit.h"
 #include "prof/tally/mysql/analysis/groups.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -29,15 +28,7 @@ static bool is_in_container(struct checkup *checkup, int parent)
 /* The option file that mysqld_safe reads: the one on its command line, or else the usual one. */
 static const char *find_option_file(struct checkup *checkup, const struct target *launcher)
 {
-    static const char flag[] = "--defaults-file=";
-    struct buffer words = {0};
-    target_file(launcher, "cmdline", &words);
-    const char *file = NULL;
-    for (size_t at = 0; at < words.size; at += strlen(words.data + at) + 1) {
-        if (strncmp(words.data + at, flag, strlen(flag)) == 0)
-            file = pool_format(&checkup->pool, "%s", words.data + at + strlen(flag));
-    }
-    free(words.data);
+    const char *file = checkup_value(checkup, launcher, "cmdline", "--defaults-file");
     for (size_t i = 0; !file && i < COUNT_OF(option_files); i++)
         file = access(checkup_path(checkup, option_files[i]), F_OK) == 0 ? option_files[i] : NULL;
     return file ? file : "my.cnf";
