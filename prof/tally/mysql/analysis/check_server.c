@@ -14,50 +14,38 @@
 /* MySQL's manual warns of more chunks than this. */
 #define CHUNKS_MOST 1000
 
-struct visit {
-    struct checkup *checkup;
-    const struct explanation *explanation; /* or NULL */
-    struct variables variables;
-};
-
-static double number(const struct visit *visit, enum variable variable)
+static bool is_off(const struct variables *variables, enum variable variable)
 {
-    return variable_number(&visit->variables, variable);
+    return strcmp(variables->values[variable], "OFF") == 0;
 }
 
-static bool is_off(const struct visit *visit, enum variable variable)
+static struct share group_share(const struct explanation *explanation, const char *name)
 {
-    return strcmp(visit->variables.values[variable], "OFF") == 0;
-}
-
-static struct share group_share(const struct visit *visit, const char *name)
-{
-    for (size_t i = 0; visit->explanation && i < visit->explanation->groups.count; i++) {
-        if (strcmp(visit->explanation->groups.items[i].name, name) == 0)
-            return visit->explanation->groups.items[i].share;
+    for (size_t i = 0; i < explanation->groups.count; i++) {
+        if (strcmp(explanation->groups.items[i].name, name) == 0)
+            return explanation->groups.items[i].share;
     }
     return (struct share){0};
 }
 
-static void check_peak(struct visit *visit)
+static void check_peak(struct checkup *checkup, const struct variables *variables)
 {
-    double peak = number(visit, VARIABLE_MOST_CONNECTED);
-    double most = number(visit, VARIABLE_MAX_CONNECTIONS);
+    double peak = variable_number(variables, VARIABLE_MOST_CONNECTED);
+    double most = variable_number(variables, VARIABLE_MAX_CONNECTIONS);
     bool is_near = peak >= NEARLY_ALL * most;
-    checkup_find(visit->checkup, "peak", is_near ? LEVEL_WARNING : LEVEL_OK,
+    checkup_find(checkup, "peak", is_near ? LEVEL_WARNING : LEVEL_OK,
                  "At most %s connections were open at once, of max_connections=%.0f.",
                  show_count(peak).text, most);
     if (is_near)
-        checkup_advise(visit->checkup,
+        checkup_advise(checkup,
                        "Shrink the clients' pools, or if memory allows raise max_connections.");
 }
 
 /* Later versions of MariaDB have no chunks, and give their size as 0. */
-static void check_pool(struct visit *visit)
+static void check_pool(struct checkup *checkup, const struct variables *variables)
 {
-    struct checkup *checkup = visit->checkup;
-    double size = number(visit, VARIABLE_POOL_SIZE),
-           chunk = number(visit, VARIABLE_POOL_CHUNK_SIZE);
+    double size = variable_number(variables, VARIABLE_POOL_SIZE),
+           chunk = variable_number(variables, VARIABLE_POOL_CHUNK_SIZE);
     double chunks = chunk > 0 ? ceil(size / chunk) : 0,
            limit = (double)checkup->assessment->limit.bytes;
     bool is_too_large = size > LIMIT_NEAR * limit;
@@ -78,11 +66,10 @@ static void check_pool(struct visit *visit)
             CHUNKS_MOST, exp2(ceil(log2(size / CHUNKS_MOST / MIB))));
 }
 
-static void check_hash_index(struct visit *visit)
+static void check_hash_index(struct checkup *checkup, const struct variables *variables)
 {
-    struct checkup *checkup = visit->checkup;
-    struct share share = group_share(visit, GROUP_HASH_INDEX);
-    bool off = is_off(visit, VARIABLE_ADAPTIVE_HASH_INDEX);
+    struct share share = group_share(checkup->explanation, GROUP_HASH_INDEX);
+    bool off = is_off(variables, VARIABLE_ADAPTIVE_HASH_INDEX);
     if (off && share.requested) {
         checkup_find(checkup, "hash_index", LEVEL_NOTE,
                      "The adaptive hash index is off, yet %s is allocated for it (%s resident).",
@@ -100,46 +87,32 @@ static void check_hash_index(struct visit *visit)
     }
 }
 
-static void check_accounting(struct visit *visit)
+static void check_accounting(struct checkup *checkup, const struct variables *variables)
 {
-    struct checkup *checkup = visit->checkup;
-    const struct explanation *explanation = visit->explanation;
+    const struct explanation *explanation = checkup->explanation;
     const char *check = "perf_schema";
     double ours = (double)(explanation->categories[CATEGORY_HEAP_LIVE].requested +
                            explanation->categories[CATEGORY_MMAP].requested);
-    if (is_off(visit, VARIABLE_PERFORMANCE_SCHEMA)) {
+    if (is_off(variables, VARIABLE_PERFORMANCE_SCHEMA)) {
         checkup_find(checkup, check, LEVEL_OK, "It is off. The server has requested %s.",
                      show_size(ours).text);
-    } else if (!*visit->variables.values[VARIABLE_COUNTED_BYTES]) {
+    } else if (!*variables->values[VARIABLE_COUNTED_BYTES]) {
         checkup_find(checkup, check, LEVEL_NOTE, "Its total of memory could not be read.");
         checkup_advise(checkup, "Grant the client's user SELECT on performance_schema.");
     } else {
         checkup_find(checkup, check, LEVEL_OK,
                      "It counts %s of the %s that the server has requested.",
-                     show_size(number(visit, VARIABLE_COUNTED_BYTES)).text, show_size(ours).text);
+                     show_size(variable_number(variables, VARIABLE_COUNTED_BYTES)).text,
+                     show_size(ours).text);
         if (explanation->knows_tracking)
             checkup_advise(checkup, "To see the rest: tally top %d --untracked",
                            checkup->target.pid);
     }
 }
 
-static void check_variables(struct visit *visit)
+static bool read_variables(struct checkup *checkup, char *const *client,
+                           struct variables *variables)
 {
-    struct assessment *assessment = visit->checkup->assessment;
-    check_peak(visit);
-    check_pool(visit);
-    if (!visit->explanation || !visit->explanation->groups.count)
-        return;
-    if (visit->explanation->server)
-        check_capacity_with(assessment, &visit->variables);
-    check_connection_capacity(assessment, &visit->variables);
-    check_hash_index(visit);
-    check_accounting(visit);
-}
-
-static bool read_variables(struct visit *visit, char *const *client)
-{
-    struct checkup *checkup = visit->checkup;
     struct failure failure;
     if (!client || !*client) {
         if (!is_server_name(checkup->target.name))
@@ -147,10 +120,10 @@ static bool read_variables(struct visit *visit, char *const *client)
         checkup_find(checkup, "variables", LEVEL_NOTE, "They were not read.");
         checkup_advise(checkup, "Add a client command: tally doctor %d -- mysql",
                        checkup->target.pid);
-    } else if (!variables_read(client, &visit->variables, &checkup->pool, &failure)) {
+    } else if (!variables_read(client, variables, &checkup->pool, &failure)) {
         checkup_find(checkup, "variables", LEVEL_PROBLEM, "%s", failure.text);
         checkup_advise(checkup, "Run it by itself to see its message.");
-    } else if (!variables_are_of(&visit->variables, &checkup->target)) {
+    } else if (!variables_are_of(variables, &checkup->target)) {
         checkup_find(checkup, "variables", LEVEL_PROBLEM,
                      "The client command reached another server, to judge by its pid file.");
         checkup_advise(checkup, "Give it this server's --socket.");
@@ -162,10 +135,17 @@ static bool read_variables(struct visit *visit, char *const *client)
 
 const struct variables *check_server(struct checkup *checkup, char *const *client)
 {
-    struct visit *visit = pool_allocate(&checkup->pool, sizeof *visit);
-    *visit = (struct visit){.checkup = checkup, .explanation = checkup->explanation};
-    bool has_variables = read_variables(visit, client);
-    if (has_variables)
-        check_variables(visit);
-    return has_variables ? &visit->variables : NULL;
+    struct variables *variables = pool_allocate(&checkup->pool, sizeof *variables);
+    if (!read_variables(checkup, client, variables))
+        return NULL;
+    check_peak(checkup, variables);
+    check_pool(checkup, variables);
+    if (!checkup->explanation || !checkup->explanation->groups.count)
+        return variables;
+    if (checkup->explanation->server)
+        check_capacity_with(checkup->assessment, variables);
+    check_connection_capacity(checkup->assessment, variables);
+    check_hash_index(checkup, variables);
+    check_accounting(checkup, variables);
+    return variables;
 }
