@@ -5,7 +5,7 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdlib.h>
+#include <stdio.h>
 
 /* A smaller saving is not worth a change. */
 #define SAVING_LEAST (2.0 * MIB)
@@ -26,16 +26,11 @@ static const struct {
 /* 0 unless the text starts with three numbers. */
 static unsigned long version_number(const char *text)
 {
-    unsigned long number = 0;
-    for (int part = 0; part < 3; part++) {
-        char *end;
-        unsigned long value = strtoul(text, &end, 10);
-        if (end == text || value >= PART_LIMIT || (part < 2 && *end != '.'))
-            return 0;
-        number = number * PART_LIMIT + value;
-        text = end + 1;
-    }
-    return number;
+    unsigned long major, minor, patch;
+    if (sscanf(text, "%lu.%lu.%lu", &major, &minor, &patch) != 3 || major >= PART_LIMIT ||
+        minor >= PART_LIMIT || patch >= PART_LIMIT)
+        return 0;
+    return (major * PART_LIMIT + minor) * PART_LIMIT + patch;
 }
 
 enum release release_of(const char *version, enum release possible)

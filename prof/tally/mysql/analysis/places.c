@@ -97,12 +97,6 @@ static int compare_landmarks(const void *left, const void *right)
     return (a->address > b->address) - (a->address < b->address);
 }
 
-static void sort_landmarks(struct survey *survey)
-{
-    sort_items(survey->landmarks.items, survey->landmarks.count, sizeof(struct landmark),
-               compare_landmarks);
-}
-
 /* The index of the first of `count` sorted landmarks that is at or after `address`. */
 static size_t first_from(const struct survey *survey, size_t count, uint64_t address)
 {
@@ -267,7 +261,8 @@ void places_find(struct profile *profile, uint32_t module, const struct elf *elf
     memcpy(&header, elf->data, sizeof header);
     (header.e_machine == EM_AARCH64 ? survey_aarch64 : survey_x86)(&survey);
     survey_handlers(&survey);
-    sort_landmarks(&survey);
+    sort_items(survey.landmarks.items, survey.landmarks.count, sizeof(struct landmark),
+               compare_landmarks);
     uint64_t bias = profile->modules.items[module].bias;
     for (size_t i = 0; i < profile->frames.count; i++) {
         struct frame *frame = &profile->frames.items[i];
