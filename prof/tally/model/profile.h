@@ -94,7 +94,6 @@ struct site {
     struct amount live;
     struct amount total;  /* ever allocated, if the profile `has_totals` */
     struct amount base;   /* live at an earlier moment, if the profile `has_base` */
-    double file_bytes;    /* of `live`, in mappings of files; known only with SOURCE_SAMPLES */
     double session_bytes; /* of `live`, by the blocks' headers; known only with SOURCE_TRACKING */
     bool hidden;          /* by --focus or --ignore: writers and analyses skip it */
 };
@@ -152,7 +151,6 @@ struct profile {
     bool has_totals, has_base, foreign_thread_ids;
     bool heap_only;          /* the source cannot tell of mappings */
     const char *base_source; /* with `has_base`, says what `base` is: "1.0 h ago" */
-    const char *maps;        /* the text of /proc/PID/maps; NULL if the source has none */
 
     ARRAY(struct module) modules;
     ARRAY(struct frame) frames;

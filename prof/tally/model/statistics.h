@@ -9,12 +9,6 @@ struct byte_states {
     uint64_t slab_clean; /* the part of slab_free that is on purged or untouched pages */
 };
 
-struct size_class {
-    uint64_t size;                                       /* 0 for blocks too big for any class */
-    uint64_t live, cached, slab_free, slab_clean, dirty; /* bytes */
-    uint64_t nmalloc, ndmalloc, spans;
-};
-
 /* Times are Unix milliseconds, or 0 for never. */
 struct sampling {
     bool known;
@@ -32,15 +26,13 @@ struct given_option {
 
 struct statistics {
     const char *version; /* of the library */
-    uint64_t page_size;
     struct sampling sampling;
 
-    bool has_states; /* and so all from here to `classes` */
+    bool has_states; /* and so all from here to `warning_count` */
     struct byte_states states;
     uint64_t purges, purged_bytes, purge_failures;
     uint64_t threads;       /* that have a cache */
     uint64_t warning_count; /* kept or not */
-    ARRAY(struct size_class) classes;
 
     ARRAY(struct given_option) options;
     ARRAY(const char *) warnings;

@@ -238,7 +238,6 @@ struct residence glibc_read_mapping(struct glibc_reader *reader, uint64_t start,
         struct chunk chunk = chunk_in(head);
         size = size_min(heap_size(head, address, page), end - address);
         if (size) {
-            reader->counts.arenas += !word(head, 1);
             walk(reader, address, address + size, OTHER_ARENA);
             window_aim(window, DEPTH_HEADS, end);
         } else if (chunk.flags == MAPPED && !chunk.previous_size && chunk.size >= MAPPED_LEAST &&

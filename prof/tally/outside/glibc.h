@@ -27,7 +27,6 @@ struct glibc_counts {
     uint64_t gaps;       /* the rest of those */
     uint64_t tables;     /* the arenas themselves */
     uint64_t unread;
-    uint64_t arenas; /* a number, without the main one */
 };
 
 #define GLIBC_SMALL (16 * KIB)

@@ -27,7 +27,7 @@ static bool read_process(struct decoder *decoder, struct format_record *record)
     decoder->clock_shift_ms = profile->taken_ms - bounded_time(format_get(record));
     profile->process.started_ms = decoder_time(decoder, format_get(record));
     profile->process.rss = format_get(record);
-    profile->statistics->page_size = format_get(record);
+    format_get(record); /* the size of a page */
     profile->statistics->version = stream_text(record, &profile->pool);
     const char *server_version = stream_text(record, &profile->pool);
     profile->process.version = *server_version ? server_version : NULL;
@@ -219,12 +219,8 @@ static bool read_mapping(struct decoder *decoder, struct format_record *record)
     struct part part;
     if (!get_sample(decoder, record, SITE_MMAP, &sample, &part))
         return false;
-    uint64_t flags = format_get(record);
-    if (!(flags & MAPPED_ACCESSIBLE))
-        return true;
-    add_sample(decoder, &sample, &part);
-    if (flags & MAPPED_FILE)
-        decoder->profile->sites.items[part.site].file_bytes += (double)sample.size;
+    if (format_get(record) & MAPPED_ACCESSIBLE)
+        add_sample(decoder, &sample, &part);
     return true;
 }
 
@@ -308,7 +304,6 @@ static void add_caveats(struct decoder *decoder)
 static void release_statistics(void *thing)
 {
     struct statistics *statistics = thing;
-    free(statistics->classes.items);
     free(statistics->options.items);
     free((void *)statistics->warnings.items);
     stream_release(&statistics->stream);

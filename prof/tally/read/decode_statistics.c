@@ -4,9 +4,10 @@
 
 #include <string.h>
 
-/* Far more size classes than any version has; it bounds what a damaged index can cost. */
+/* Far more size classes than any version has, and the figures of each. */
 #define CLASS_INDEX_LIMIT 4096
-/* The same for options. */
+#define CLASS_FIGURES 9
+/* Far more options than any version has; it bounds what a damaged stream can cost. */
 #define OPTION_LIMIT 1024
 
 bool decode_sampling(struct decoder *decoder, struct format_record *record)
@@ -28,12 +29,6 @@ bool decode_sampling(struct decoder *decoder, struct format_record *record)
     return true;
 }
 
-static void get_numbers(struct format_record *record, uint64_t *const *fields, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        *fields[i] = format_get(record);
-}
-
 bool decode_states(struct decoder *decoder, struct format_record *record)
 {
     struct statistics *all = decoder->profile->statistics;
@@ -43,25 +38,20 @@ bool decode_states(struct decoder *decoder, struct format_record *record)
                                 &states->metadata,  &states->slab_clean,  &all->purges,
                                 &all->purged_bytes, &all->purge_failures, &all->threads,
                                 &all->warning_count};
-    get_numbers(record, fields, COUNT_OF(fields));
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        *fields[i] = format_get(record);
     all->has_states = true;
     return true;
 }
 
+/* No command shows these figures, so the record is only checked. */
 bool decode_class(struct decoder *decoder, struct format_record *record)
 {
-    struct statistics *all = decoder->profile->statistics;
+    (void)decoder;
     uint64_t index = format_get(record);
-    if (index >= CLASS_INDEX_LIMIT)
-        return false;
-    while (all->classes.count <= index)
-        (void)ARRAY_PUSH(all->classes);
-    struct size_class *row = &all->classes.items[index];
-    uint64_t *const fields[] = {&row->size,       &row->live,   &row->nmalloc,
-                                &row->ndmalloc,   &row->cached, &row->slab_free,
-                                &row->slab_clean, &row->dirty,  &row->spans};
-    get_numbers(record, fields, COUNT_OF(fields));
-    return true;
+    for (int i = 0; i < CLASS_FIGURES; i++)
+        format_get(record);
+    return index < CLASS_INDEX_LIMIT;
 }
 
 bool decode_option(struct decoder *decoder, struct format_record *record)

@@ -86,7 +86,6 @@ static bool measure_hidden(const struct target *target, struct headroom *headroo
     headroom->limit = headroom->told;
     headroom->limit.used =
         size_max(headroom->told_used + now.rss, headroom->told_rss) - headroom->told_rss;
-    headroom->own = size_max(headroom->limit.used, headroom->told.used) - headroom->told.used;
     return true;
 }
 
@@ -99,18 +98,18 @@ bool headroom_measure(const struct target *target, struct headroom *headroom)
     read_start(proc_path(path, target, "status"), status, sizeof status);
     headroom->rss = keyed_number(status, "VmRSS:") * KIB;
     headroom->peak_rss = keyed_number(status, "VmHWM:") * KIB;
-    headroom->own = limit_own(status);
+    uint64_t own = limit_own(status);
     headroom->limit = limit_find(&(struct limit_subject){
         .read_file = read_start,
         .cgroups = cgroups,
         .root = proc_path(path, target, "root"),
-        .own = headroom->own,
+        .own = own,
         .locked = keyed_number(status, "VmLck:") * KIB,
     });
     /* What we can see for ourselves is fresher than what we were told. */
     struct limit told = headroom->told;
     bool is_seen = told.source == headroom->limit.source && told.bytes == headroom->limit.bytes;
-    told.used += headroom->own;
+    told.used += own;
     if (told.source != LIMIT_MACHINE && !is_seen)
         headroom->limit = limit_tighter(headroom->limit, told);
     return headroom->rss != 0;

@@ -12,7 +12,6 @@ struct headroom {
     /* By headroom_measure. */
     struct limit limit;
     uint64_t rss;
-    uint64_t own; /* the process's part of `limit.used` */
 
     /* By headroom_ask. */
     bool has_growth; /* the library answered, and is not older than these names */

@@ -301,11 +301,7 @@ static void read_build_id(struct profile *profile, struct scan line)
 static bool read_maps(struct reader *reader, struct scan maps)
 {
     struct profile *profile = reader->profile;
-    char *clean = pool_allocate(&profile->pool, scan_size(&maps) + sizeof "\n");
-    profile->maps = clean;
     while (scan_trimmed_line(&maps, &reader->line)) {
-        clean = mempcpy(clean, reader->line.at, scan_size(&reader->line));
-        *clean++ = '\n';
         struct maps_line mapping;
         if (!scan_maps_line(reader->line, &mapping)) {
             read_build_id(profile, reader->line);
