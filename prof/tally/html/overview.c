@@ -148,27 +148,3 @@ void overview_release(struct overview *overview)
     free(overview->parts.items);
     free(overview->moments.items);
 }
-
-struct replay replay_start(const struct overview *overview)
-{
-    return (struct replay){.overview = overview, .values = timeline_values(overview->profile)};
-}
-
-/* The peak is no step in the chain of changes, so it has values of its own. */
-const struct site_value *replay_next(struct replay *replay)
-{
-    const struct profile *profile = replay->overview->profile;
-    const struct timeline *timeline = profile->timeline;
-    const struct timeline_point *point = replay->overview->moments.items[replay->moment++];
-    if (point == &timeline->peak)
-        return replay->at_peak = timeline_values_at(profile, point);
-    for (; &timeline->points.items[replay->point] <= point; replay->point++)
-        timeline_apply(timeline, &timeline->points.items[replay->point], replay->values);
-    return replay->values;
-}
-
-void replay_end(struct replay *replay)
-{
-    free(replay->values);
-    free(replay->at_peak);
-}

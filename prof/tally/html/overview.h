@@ -58,15 +58,3 @@ INLINE uint32_t listed_stack(const struct listed_site *listed)
 {
     return listed->profile->sites.items[listed->site].stack;
 }
-
-/* Goes through the moments of a history in order. */
-struct replay {
-    const struct overview *overview;
-    size_t moment, point;
-    struct site_value *values, *at_peak;
-};
-
-struct replay replay_start(const struct overview *overview);
-/* What each site of the profile held at the next moment. It is valid until the next call. */
-const struct site_value *replay_next(struct replay *replay);
-void replay_end(struct replay *replay);

@@ -278,13 +278,23 @@ static void json_history(struct writer *writer)
 {
     const struct overview *overview = writer->overview;
     struct json *json = &writer->json;
-    struct replay replay = replay_start(overview);
+    const struct timeline *timeline = writer->profile->timeline;
+    const struct timeline_point *next = timeline->points.items;
+    struct site_value *values = timeline_values(writer->profile);
     struct held *before = NULL;
     for (size_t i = 0; i < overview->moments.count; i++) {
-        const struct point_head *head = &overview->moments.items[i]->head;
+        const struct timeline_point *point = overview->moments.items[i];
+        const struct point_head *head = &point->head;
+        /* The peak is no step in the chain of changes, so it has values of its own. */
+        struct site_value *at_peak = NULL;
+        if (point == &timeline->peak)
+            at_peak = timeline_values_at(writer->profile, point);
+        while (!at_peak && next <= point)
+            timeline_apply(timeline, next++, values);
         bool is_end = i == overview_end(overview);
         struct held *now =
-            sum_sites(writer, writer->profile, replay_next(&replay), is_end, head->time_ms);
+            sum_sites(writer, writer->profile, at_peak ? at_peak : values, is_end, head->time_ms);
+        free(at_peak);
         json_object(json, NULL);
         json_unsigned(json, "time", head->time_ms);
         json_clock(json, (int64_t)head->unix_ms);
@@ -296,7 +306,7 @@ static void json_history(struct writer *writer)
         before = now;
     }
     free(before);
-    replay_end(&replay);
+    free(values);
 }
 
 /* The one moment of a profile without a history, or of the base. */
