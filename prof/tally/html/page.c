@@ -3,7 +3,6 @@
 
 #include "prof/tally/base/escape.h"
 #include "prof/tally/html/facts.h"
-#include "prof/tally/html/statement_section.h"
 
 #include <string.h>
 

@@ -17,5 +17,8 @@ void write_page(const struct overview *overview, FILE *out);
 /* The JSON that assets/model.js reads. It is safe inside a script element. */
 void write_page_data(const struct overview *overview, FILE *out);
 
+/* The section on large statements. Writes nothing if no statement was large. */
+void write_statement_section(const struct overview *overview, FILE *out);
+
 /* The files of assets/, which embed.cmake joins at build time. */
 extern const char page_frame[], page_style[], page_script[];

@@ -1,9 +1,8 @@
-/* See statement_section.h. All text from outside passes through write_element(). */
-#include "prof/tally/html/statement_section.h"
-
+/* The page's large statements. All text from outside passes through write_element(). */
 #include "prof/tally/analyse/statements.h"
 #include "prof/tally/base/escape.h"
 #include "prof/tally/base/units.h"
+#include "prof/tally/html/page.h"
 #include "prof/tally/symbols/names.h"
 
 #define ROWS_MOST 20

@@ -5,7 +5,6 @@
 #include "prof/format/protocol.h"
 #include "prof/tally/model/audit.h"
 #include "prof/tally/model/timeline.h"
-#include "prof/tally/read/decode_sessions.h"
 #include "prof/tally/read/decoder.h"
 
 #include <limits.h>

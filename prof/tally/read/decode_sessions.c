@@ -1,8 +1,7 @@
 /* A list is a SESSIONS record and the SESSION records after it. One that belongs to a point comes
  * before its POINT record, and does not count if the stream ends between the two. */
-#include "prof/tally/read/decode_sessions.h"
-
 #include "prof/tally/model/sessions.h"
+#include "prof/tally/read/decoder.h"
 
 #include <math.h>
 #include <stdlib.h>

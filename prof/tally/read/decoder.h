@@ -68,6 +68,8 @@ record_reader decode_sampling, decode_states, decode_class, decode_option, decod
 record_reader decode_audit, decode_audit_class, decode_audit_site;
 /* In decode_errors.c. */
 record_reader decode_checks, decode_memory_error;
+/* In decode_sessions.c. Follows the passes, and does nothing unless SOURCE_SESSIONS is wanted. */
+bool decode_sessions(struct decoder *decoder, struct failure *failure);
 /* In decode_ledger.c. Fills `profile->ledger`, if that is wanted and the stream has one. */
 bool decode_ledger(struct decoder *decoder, struct failure *failure);
 /* Says what the profile cannot know. */
