@@ -52,6 +52,3 @@ struct ledger {
     } lost[ACCOUNT_KINDS];
     double waits, waited_ms; /* of all runs since the start, those that were dropped too */
 };
-
-/* Forgets every user and shape, for a file that is made to be sent. */
-void ledger_withhold(struct profile *profile);

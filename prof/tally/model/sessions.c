@@ -127,7 +127,13 @@ const char *sessions_withhold_in_warning(struct pool *pool, const char *warning)
 
 void sessions_withhold(struct profile *profile)
 {
-    ledger_withhold(profile);
+    struct ledger *ledger = profile->ledger;
+    for (size_t i = 0; ledger && i < ledger->accounts.count; i++) {
+        ledger->accounts.items[i].name = NULL;
+        ledger->accounts.items[i].partners.count = 0;
+    }
+    if (ledger)
+        ledger->flags |= LEDGER_WITHHELD;
     for (size_t i = 0; profile->statistics && i < profile->statistics->warnings.count; i++) {
         const char **warning = &profile->statistics->warnings.items[i];
         *warning = sessions_withhold_in_warning(&profile->pool, *warning);
