@@ -378,9 +378,9 @@ static void json_placed_stack(struct json *json, struct profile *profile, uint32
     json_array(json, "stack");
     for (uint32_t at = 0; at < stack.depth; at++) {
         const char *name = frame_name(profile, stack.frames[at]);
-        const struct frame *frame = &profile->frames.items[stack.frames[at]];
-        if (frame->file != NULL)
-            name = pool_format(&profile->pool, "%s (%s:%u)", name, frame->file, frame->line);
+        const char *place = frame_place(profile, stack.frames[at]);
+        if (place != NULL)
+            name = pool_format(&profile->pool, "%s (%s)", name, place);
         json_shown(json, NULL, name);
     }
     json_array_end(json);

@@ -254,9 +254,7 @@ void timeline_select_base(struct profile *profile, const struct timeline_point *
         profile->sites.items[site].base = site_value_amount(&values[site]);
     free(values);
 
-    const struct timeline *timeline = profile->timeline;
-    const struct timeline_point *shown =
-        timeline->selected ? timeline->selected : timeline_last(timeline);
+    const struct timeline_point *shown = timeline_shown(profile->timeline);
     double seconds = ((double)shown->head.time_ms - (double)point->head.time_ms) / 1000;
     profile->has_base = true;
     profile->base_source = pool_format(

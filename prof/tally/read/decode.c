@@ -126,12 +126,6 @@ static struct amount get_amount(struct format_record *record)
     return amount;
 }
 
-static struct site *find_site(struct decoder *decoder, uint32_t stack, enum site_kind kind)
-{
-    uint32_t index = profile_site(decoder->profile, stack, kind);
-    return &decoder->profile->sites.items[index];
-}
-
 static bool is_superseded(const struct decoder *decoder, const struct format_record *record)
 {
     return decoder->latest && record->next < decoder->latest;
@@ -148,7 +142,8 @@ static bool read_site(struct decoder *decoder, struct format_record *record)
     struct amount live = get_amount(record);
     struct amount total = get_amount(record);
     /* Two ids have the same frames if a stack was evicted and came back during the walk. */
-    struct site *site = find_site(decoder, stack, (enum site_kind)kind);
+    uint32_t index = profile_site(decoder->profile, stack, (enum site_kind)kind);
+    struct site *site = &decoder->profile->sites.items[index];
     if (!decoder->has_samples)
         amount_add(&site->live, &live);
     amount_add(&site->total, &total);

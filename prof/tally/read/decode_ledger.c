@@ -38,7 +38,6 @@ static void read_head(struct reading *reading, struct format_record *record)
     if (ledger->flags & LEDGER_BEGINS) {
         clear_accounts(ledger);
         hash_release(&reading->ids);
-        reading->ids = (struct hash){0};
     }
     for (size_t kind = 0; kind < ACCOUNT_KINDS; kind++) {
         ledger->lost[kind].runs = decoder_figure(record);

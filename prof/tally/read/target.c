@@ -33,7 +33,7 @@ static char *read_proc(int pid, int thread, const char *name)
     bool done = file_read(path, PROC_FILE_LIMIT, &contents, &ignored);
     free(path);
     if (done)
-        return contents.data ? contents.data : string_copy("");
+        return contents.data;
     free(contents.data);
     return NULL;
 }
@@ -156,8 +156,7 @@ static bool is_called(const struct target *target, const char *name)
         strncmp(target->name, name, KERNEL_NAME_LENGTH) != 0)
         return false;
     char *arguments = read_proc(target->thread, 0, "cmdline");
-    const char *slash = arguments ? strrchr(arguments, '/') : NULL;
-    bool same = arguments && strcmp(slash ? slash + 1 : arguments, name) == 0;
+    bool same = arguments && strcmp(path_base(arguments), name) == 0;
     free(arguments);
     return same;
 }
