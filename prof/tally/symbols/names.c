@@ -157,21 +157,12 @@ static void hint_at_symbols(struct profile *profile, const bool *stripped)
     free(nameless);
 }
 
-static void keep_options(struct profile *profile, const struct name_options *options)
-{
-    size_t count = options->wrappers.count;
-    const char **wrappers = (const char **)pool_allocate(&profile->pool, count * sizeof *wrappers);
-    for (size_t i = 0; i < count; i++)
-        wrappers[i] = profile_string(profile, options->wrappers.items[i]);
-    naming_of(profile)->wrappers = (struct strings){wrappers, count};
-    naming_of(profile)->full_names = options->full_names;
-}
-
 void names_resolve(struct profile *profile, const struct name_options *options)
 {
     static const struct name_options defaults;
     options = options != NULL ? options : &defaults;
-    keep_options(profile, options);
+    naming_of(profile)->wrappers = options->wrappers;
+    naming_of(profile)->full_names = options->full_names;
     bool *stripped = allocate(profile->modules.count, sizeof *stripped);
     symbols_find(profile, options, stripped);
     hint_at_symbols(profile, stripped);

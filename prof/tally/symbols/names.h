@@ -7,7 +7,7 @@
 
 /* Gives a symbol to each frame that has none and lies inside one, and adds caveats for what
  * stays nameless. Call it when the profile has all its frames, before any function below.
- * `options` may be NULL. */
+ * `options` may be NULL. Its list of wrappers must outlast the profile. */
 void names_resolve(struct profile *profile, const struct name_options *options);
 
 /* The frame's function. The pointer holds until the next call of any function here; the strings
