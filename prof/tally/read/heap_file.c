@@ -374,9 +374,6 @@ static void note_size_classes(struct profile *profile)
 static bool read_file(struct reader *reader)
 {
     struct scan first = reader->text;
-    if (scan_size(&first) > HEAP_FILE_LIMIT)
-        return fail(reader->failure, "%s is too large: the limit is 1 GiB.",
-                    reader->profile->source);
     if (scan_size(&first) == 0)
         return refuse(reader, "the file is empty.");
     if (!heap_file_detect(first.at, scan_size(&first)))

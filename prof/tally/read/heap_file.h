@@ -3,7 +3,7 @@
 
 #include "prof/tally/model/profile.h"
 
-/* A million stacks of 30 frames take half of this. */
+/* A million stacks of 30 frames take half of this. No larger file is read. */
 #define HEAP_FILE_LIMIT GIB
 
 /* Starts a line that may follow a mapping, to give its build id. Other readers skip it. */

@@ -78,7 +78,7 @@ static struct profile *open_file(const char *path, unsigned wants, struct failur
     struct profile *profile = profile_create(path);
     struct stream stream = {0};
     const struct buffer *bytes = &stream.bytes;
-    bool done = file_read(path, size_max(STREAM_LIMIT, HEAP_FILE_LIMIT), &stream.bytes, failure);
+    bool done = file_read(path, size_min(STREAM_LIMIT, HEAP_FILE_LIMIT), &stream.bytes, failure);
     if (done && stream_detect(bytes->data, bytes->size))
         done =
             stream_index(&stream, path, failure) && decode_stream(profile, &stream, wants, failure);
