@@ -72,17 +72,10 @@ static bool read_module(struct decoder *decoder, struct format_record *record)
 static bool read_stack(struct decoder *decoder, struct format_record *record)
 {
     uint64_t id = format_get(record);
-    uint64_t depth = format_get(record);
-    if (depth > PROFILE_DEPTH_LIMIT)
-        return false;
     uint64_t addresses[PROFILE_DEPTH_LIMIT];
-    uint64_t address = 0;
-    for (size_t i = 0; i < depth; i++) {
-        if (!format_has_more(record))
-            return false;
-        address += (uint64_t)format_get_signed(record);
-        addresses[i] = address;
-    }
+    size_t depth;
+    if (!decoder_addresses(record, addresses, &depth))
+        return false;
     if (decoder_stack(decoder, id) == NONE)
         hash_intern(&decoder->stacks, &id, sizeof id,
                     profile_stack_at(decoder->profile, addresses, depth));

@@ -12,20 +12,6 @@ bool decode_checks(struct decoder *decoder, struct format_record *record)
     return true;
 }
 
-static bool get_stack(struct profile *profile, struct format_record *record, uint32_t *stack)
-{
-    uint64_t depth = format_get(record), address = 0, addresses[PROFILE_DEPTH_LIMIT];
-    if (depth > PROFILE_DEPTH_LIMIT)
-        return false;
-    for (size_t i = 0; i < depth; i++) {
-        if (!format_has_more(record))
-            return false;
-        addresses[i] = address += (uint64_t)format_get_signed(record);
-    }
-    *stack = depth ? profile_stack_at(profile, addresses, depth) : NONE;
-    return true;
-}
-
 /* A recording repeats an error, under the same number, as its count grows. */
 bool decode_memory_error(struct decoder *decoder, struct format_record *record)
 {
@@ -37,8 +23,11 @@ bool decode_memory_error(struct decoder *decoder, struct format_record *record)
     error.size = format_get(record);
     error.offset = format_get_signed(record);
     for (enum error_role role = 0; role < ERROR_ROLE_COUNT; role++) {
-        if (!get_stack(decoder->profile, record, &error.stacks[role]))
+        uint64_t addresses[PROFILE_DEPTH_LIMIT];
+        size_t depth;
+        if (!decoder_addresses(record, addresses, &depth))
             return false;
+        error.stacks[role] = depth ? profile_stack_at(decoder->profile, addresses, depth) : NONE;
     }
     struct memory_errors *errors = profile_errors(decoder->profile);
     uint32_t index = hash_intern(&decoder->errors, &number, sizeof number, errors->list.count);

@@ -42,6 +42,20 @@ INLINE double decoder_figure(struct format_record *record)
     return (double)number;
 }
 
+/* Takes a stack: its depth, and each address as a step from the one before. */
+INLINE bool decoder_addresses(struct format_record *record, uint64_t addresses[PROFILE_DEPTH_LIMIT],
+                              size_t *depth)
+{
+    uint64_t count = format_get(record), address = 0;
+    if (count > PROFILE_DEPTH_LIMIT)
+        return false;
+    for (*depth = 0; *depth < count && format_has_more(record); ++*depth) {
+        address += (uint64_t)format_get_signed(record);
+        addresses[*depth] = address;
+    }
+    return *depth == count;
+}
+
 /* Gives `read` a copy of each record in turn. Fails, with its position, at the first that makes no
  * sense. */
 INLINE bool decoder_read_all(const struct decoder *decoder,
