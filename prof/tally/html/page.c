@@ -13,16 +13,6 @@ static void write_text(FILE *out, const char *before, const char *text, const ch
     fputs(after, out);
 }
 
-static void write_source(const struct overview *overview, FILE *out)
-{
-    write_text(out, "", facts_title(overview->profile), "");
-}
-
-static void write_subtitle(const struct overview *overview, FILE *out)
-{
-    write_text(out, "", facts_subtitle(overview->profile), "");
-}
-
 /* Leads to the section that shows a finding, if one does. start.js makes the button work. */
 static void write_button(const struct overview *overview, const struct finding *finding, FILE *out)
 {
@@ -98,10 +88,11 @@ void write_page(const struct overview *overview, FILE *out)
 {
     static const struct {
         const char *mark, *text;
+        const char *(*fact)(struct profile *);
         void (*write)(const struct overview *, FILE *);
     } slots[] = {
-        {"{{source}}", .write = write_source},
-        {"{{subtitle}}", .write = write_subtitle},
+        {"{{source}}", .fact = facts_title},
+        {"{{subtitle}}", .fact = facts_subtitle},
         {"{{findings}}", .write = write_findings},
         {"{{data}}", .write = write_page_data},
         {"{{style}}", .text = page_style},
@@ -119,6 +110,8 @@ void write_page(const struct overview *overview, FILE *out)
         }
         if (slots[i].write != NULL)
             slots[i].write(overview, out);
+        else if (slots[i].fact != NULL)
+            write_text(out, "", slots[i].fact(overview->profile), "");
         else
             fputs(slots[i].text, out);
         at += strlen(slots[i].mark);

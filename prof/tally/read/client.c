@@ -38,12 +38,6 @@ static enum outcome fail_ended(const struct exchange *exchange)
     return OUTCOME_FAILED;
 }
 
-static enum outcome fail_forbidden(const struct exchange *exchange)
-{
-    target_fail_forbidden(exchange->target, exchange->failure);
-    return OUTCOME_FORBIDDEN;
-}
-
 /* Counts one more step without an answer. Returns OUTCOME_ANSWERED to go on waiting. */
 static enum outcome endure_silence(struct exchange *exchange)
 {
@@ -196,8 +190,10 @@ static enum outcome judge_reply(const struct exchange *exchange, struct stream *
         return fail_ended(exchange);
     if (!stream_last(reply, FORMAT_ERROR, &record))
         return OUTCOME_ANSWERED;
-    if (format_get(&record) == ECONNREFUSED)
-        return fail_forbidden(exchange);
+    if (format_get(&record) == ECONNREFUSED) {
+        target_fail_forbidden(exchange->target, exchange->failure);
+        return OUTCOME_FORBIDDEN;
+    }
     char reason[FAILURE_SIZE / 2];
     format_get_text(&record, reason, sizeof reason);
     fail(exchange->failure, "%s: %s", label, reason);
