@@ -144,10 +144,19 @@ void checks_misused(const struct misused_block *misused)
     findings_report(&finding);
 }
 
+static bool is_checking(void)
+{
+    return options.prof && LOAD(settings.checking);
+}
+
+static bool is_protecting(void)
+{
+    return options.prof && guarded_is_on();
+}
+
 void checks_write(struct format_writer *writer)
 {
-    const uint64_t fields[] = {options.prof && LOAD(settings.checking),
-                               options.prof && guarded_is_on(), findings_totals().unlisted};
+    const uint64_t fields[] = {is_checking(), is_protecting(), findings_totals().unlisted};
     format_write_numbers(writer, FORMAT_CHECKS, fields, COUNT_OF(fields));
     findings_write(writer);
 }
@@ -185,24 +194,12 @@ void checks_fork_child(void)
     faults_fork_child();
 }
 
-static int read_checking(struct ctl_call *call)
-{
-    call->flag = options.prof && LOAD(settings.checking);
-    return 0;
-}
-
 static int write_checking(struct ctl_call *call)
 {
     STORE(settings.checking, call->flag);
     if (!call->flag)
         quarantine_empty();
     return call->flag && !options.prof ? ENOENT : 0;
-}
-
-static int read_protecting(struct ctl_call *call)
-{
-    call->flag = options.prof && guarded_is_on();
-    return 0;
 }
 
 static int write_protecting(struct ctl_call *call)
@@ -214,20 +211,15 @@ static int write_protecting(struct ctl_call *call)
 static int read_total(struct ctl_call *call)
 {
     struct findings_totals totals = findings_totals();
-    memcpy(&call->number, (char *)&totals + call->name->argument, sizeof call->number);
-    return 0;
-}
-
-static int read_quarantine_bytes(struct ctl_call *call)
-{
-    call->number = quarantine_bytes();
-    return 0;
+    return ctl_get_field(call, &totals);
 }
 
 static const struct ctl_name names[] = {
-    {"tally.errors.check_samples", CTL_BOOL, CTL_PUBLIC, read_checking, write_checking,
+    {"tally.errors.check_samples", CTL_BOOL, CTL_PUBLIC, ctl_get, write_checking,
+     .get_flag = is_checking,
      .help = "Whether new samples are checked for overflows and writes after free."},
-    {"tally.errors.protect_samples", CTL_BOOL, CTL_PUBLIC, read_protecting, write_protecting,
+    {"tally.errors.protect_samples", CTL_BOOL, CTL_PUBLIC, ctl_get, write_protecting,
+     .get_flag = is_protecting,
      .help = "Whether new samples are put on guarded pages, where an error is a crash."},
     {"tally.errors.sites", CTL_UINT64, CTL_PUBLIC, read_total,
      .help = "Sites at which a memory error was found.",
@@ -235,7 +227,7 @@ static const struct ctl_name names[] = {
     {"tally.errors.seen", CTL_UINT64, CTL_PUBLIC, read_total,
      .help = "Memory errors found, repeats included.",
      .argument = offsetof(struct findings_totals, seen)},
-    {"tally.errors.quarantine_bytes", CTL_SIZE, CTL_PUBLIC, read_quarantine_bytes,
+    {"tally.errors.quarantine_bytes", CTL_SIZE, CTL_PUBLIC, ctl_get, .get_number = quarantine_bytes,
      .help = "Bytes of freed samples that wait to be checked."},
 };
 

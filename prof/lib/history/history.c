@@ -376,12 +376,6 @@ void history_fork_child(void)
         state->copies = 0;
 }
 
-static int read_interval(struct ctl_call *call)
-{
-    call->integer = (int64_t)LOAD(interval_ms);
-    return 0;
-}
-
 static int write_interval(struct ctl_call *call)
 {
     if (!LOAD(interval_ms))
@@ -398,14 +392,14 @@ static int read_points_field(struct ctl_call *call)
     lock_acquire(&lock);
     call->number = 0;
     if (state)
-        memcpy(&call->number, (char *)&state->points + call->name->argument, sizeof call->number);
+        ctl_get_field(call, &state->points);
     lock_release(&lock);
     return 0;
 }
 
 static const struct ctl_name names[] = {
-    {"tally.history.interval_ms", CTL_SSIZE, CTL_PUBLIC | CTL_MILLISECONDS, read_interval,
-     write_interval, .help = "The finest step of the history."},
+    {"tally.history.interval_ms", CTL_SSIZE, CTL_PUBLIC | CTL_MILLISECONDS, ctl_get, write_interval,
+     .variable = &interval_ms, .help = "The finest step of the history."},
     {"tally.history.taken", CTL_UINT64, CTL_PUBLIC, read_points_field,
      .help = "Points of the history taken so far.", .argument = offsetof(struct points, sequence)},
     {"tally.history.points", CTL_SIZE, CTL_PUBLIC, read_points_field,

@@ -6,7 +6,6 @@
 #include "alloc/base/os.h"
 #include "alloc/options/options.h"
 
-#include <string.h>
 #include <sys/sysinfo.h>
 
 /* Any SQL user may read the names below, so however many do, they measure only this often. */
@@ -97,12 +96,6 @@ void gauge_fork_child(void)
     latest.time_ms = 0;
 }
 
-static int read_option(struct ctl_call *call)
-{
-    call->number = LOAD(option);
-    return 0;
-}
-
 static int write_option(struct ctl_call *call)
 {
     STORE(option, call->number);
@@ -115,8 +108,7 @@ static int write_option(struct ctl_call *call)
 static int read_field(struct ctl_call *call)
 {
     struct gauge_reading reading = recent_reading();
-    memcpy(&call->number, (char *)&reading + call->name->argument, sizeof call->number);
-    return 0;
+    return ctl_get_field(call, &reading);
 }
 
 static int read_source(struct ctl_call *call)
@@ -128,7 +120,7 @@ static int read_source(struct ctl_call *call)
 #define FIELD(field) CTL_PUBLIC, read_field, .argument = offsetof(struct gauge_reading, field)
 
 static const struct ctl_name names[] = {
-    {"tally.memory_limit", CTL_SIZE, CTL_PUBLIC, read_option, write_option,
+    {"tally.memory_limit", CTL_SIZE, CTL_PUBLIC, ctl_get, write_option, .variable = &option,
      .help = "The `memory_limit` in force: 0 is none."},
     {"tally.limit.bytes", CTL_UINT64, FIELD(limit.bytes),
      .help = "The limit: of `memory_limit`, the cgroups and the machine, the one with least room."},

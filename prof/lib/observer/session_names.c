@@ -38,12 +38,6 @@ EXPORT int tallymalloc_close_session(uint64_t id)
     return 0;
 }
 
-static int read_session(struct ctl_call *call)
-{
-    call->number = sessions_entered();
-    return 0;
-}
-
 static int write_session(struct ctl_call *call)
 {
     return tallymalloc_set_session(call->number, NULL, NULL);
@@ -72,22 +66,10 @@ static int read_bytes(struct ctl_call *call)
     return 0;
 }
 
-static int read_largest_bytes(struct ctl_call *call)
+static int read_usage(struct ctl_call *call)
 {
-    call->number = sessions_largest_bytes();
-    return 0;
-}
-
-static int read_count(struct ctl_call *call)
-{
-    call->number = sessions_usage().sessions;
-    return 0;
-}
-
-static int read_record_bytes(struct ctl_call *call)
-{
-    call->number = sessions_usage().bytes;
-    return 0;
+    struct sessions_usage usage = sessions_usage();
+    return ctl_get_field(call, &usage);
 }
 
 static size_t list_none(void)
@@ -104,7 +86,8 @@ static bool accept_any(size_t id)
 static const struct ctl_range any_id = {list_none, accept_any};
 
 static const struct ctl_name names[] = {
-    {"tally.thread.session", CTL_UINT64, CTL_LOCAL, read_session, write_session,
+    {"tally.thread.session", CTL_UINT64, CTL_LOCAL, ctl_get, write_session,
+     .get_number = sessions_entered,
      .help = "The session that the calling thread has been told to work for, or 0."},
     {"tally.thread.user", CTL_STRING, CTL_LOCAL, NULL, write_user,
      .help = "Names the user of that session."},
@@ -114,11 +97,14 @@ static const struct ctl_name names[] = {
      .help = "Says that the session with this id has ended."},
     {"tally.sessions.<i>.bytes", CTL_UINT64, CTL_PUBLIC, read_bytes, .range = &any_id,
      .help = "The estimate of the live bytes that the session with this id allocated."},
-    {"tally.sessions.largest_bytes", CTL_UINT64, CTL_PUBLIC, read_largest_bytes,
+    {"tally.sessions.largest_bytes", CTL_UINT64, CTL_PUBLIC, ctl_get,
+     .get_number = sessions_largest_bytes,
      .help = "The most that one open session holds, as of at most 0.1 s ago."},
-    {"tally.sessions.count", CTL_UINT64, CTL_PUBLIC, read_count,
+    {"tally.sessions.count", CTL_UINT64, CTL_PUBLIC, read_usage,
+     .argument = offsetof(struct sessions_usage, sessions),
      .help = "Sessions that the library knows of, open or closed."},
-    {"tally.sessions.record_bytes", CTL_UINT64, CTL_PUBLIC, read_record_bytes,
+    {"tally.sessions.record_bytes", CTL_UINT64, CTL_PUBLIC, read_usage,
+     .argument = offsetof(struct sessions_usage, bytes),
      .help = "Bytes that it uses to keep them and their statements."},
 };
 
