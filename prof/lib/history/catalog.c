@@ -3,6 +3,7 @@
 
 #include "alloc/base/sort.h"
 #include "alloc/pages/metadata.h"
+#include "prof/lib/history/by_key.h"
 
 #include <math.h>
 #include <string.h>
@@ -17,14 +18,14 @@
 #define POINTS_SPARED ((size_t)2 * POINTS_WHOLE)
 
 struct entry {
-    uint64_t id;
+    uint64_t id; /* first, for by_key.h */
     struct stack *stack;
     uint32_t stamps[CATALOG_READERS];
     bool named;
 };
 
 struct found {
-    uint64_t key;
+    uint64_t key;        /* first, for by_key.h */
     struct stack *stack; /* held for it, if the catalog lacks it */
     struct site_value value;
 };
@@ -44,15 +45,8 @@ static struct found *found; /* FOUND_LIMIT of them, of which few are ever touche
 
 static struct entry *find(uint64_t id)
 {
-    size_t low = 0, high = entry_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (entries[middle].id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < entry_count && entries[low].id == id ? &entries[low] : NULL;
+    size_t at = first_from_key(entries, entry_count, sizeof *entries, id);
+    return at < entry_count && entries[at].id == id ? &entries[at] : NULL;
 }
 
 static void add_to_remainder(struct listing *listing, uint64_t key, const struct site_value *value)
@@ -68,11 +62,6 @@ static bool is_larger(const void *left, const void *right)
 {
     const struct found *a = left, *b = right;
     return a->value.bytes != b->value.bytes ? a->value.bytes > b->value.bytes : a->key < b->key;
-}
-
-static bool has_lower_key(const void *left, const void *right)
-{
-    return ((const struct found *)left)->key < ((const struct found *)right)->key;
 }
 
 static void keep_largest(struct listing *listing, size_t count)

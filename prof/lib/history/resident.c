@@ -3,6 +3,7 @@
 
 #include "alloc/base/sort.h"
 #include "alloc/pages/metadata.h"
+#include "prof/lib/history/by_key.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -90,11 +91,6 @@ void page_count_add(struct page_count *count, uint64_t key, uint64_t bytes)
         count->sites[count->site_count++] = (struct untouched_site){key, bytes};
 }
 
-static bool has_lower_key(const void *left, const void *right)
-{
-    return ((const struct untouched_site *)left)->key < ((const struct untouched_site *)right)->key;
-}
-
 /* An audit takes time, and a runaway statement adds a MiB in each millisecond of it. RSS is read
  * before, during and after. The figures stand for some moment in between, so the point gets the
  * RSS in that range which is nearest to their sum. */
@@ -142,16 +138,11 @@ bool resident_adopt(struct resident *resident, struct page_count *count, struct 
 uint64_t resident_untouched(const struct resident *resident, uint64_t key)
 {
     const struct page_count *last = resident->last;
-    size_t count = last ? last->site_count : 0, low = 0;
-    for (size_t high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (last->sites[middle].key < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    if (!last)
+        return 0;
     uint64_t bytes = 0;
-    for (; low < count && last->sites[low].key == key; low++)
-        bytes += last->sites[low].bytes;
+    size_t at = first_from_key(last->sites, last->site_count, sizeof *last->sites, key);
+    for (; at < last->site_count && last->sites[at].key == key; at++)
+        bytes += last->sites[at].bytes;
     return bytes;
 }

@@ -7,6 +7,7 @@
 #include "alloc/pages/metadata.h"
 #include "alloc/stats/residency.h"
 #include "prof/format/point.h"
+#include "prof/lib/history/by_key.h"
 #include "prof/lib/mappings/mappings.h"
 #include "prof/lib/sample/samples.h"
 #include "prof/lib/session/meter.h"
@@ -54,11 +55,6 @@ static bool holds_more(const void *left, const void *right)
     return a->view.bytes != b->view.bytes ? a->view.bytes > b->view.bytes : a->view.id < b->view.id;
 }
 
-static bool has_lower_key(const void *left, const void *right)
-{
-    return ((const struct by_key *)left)->key < ((const struct by_key *)right)->key;
-}
-
 static void make_index(struct listing *listing, bool by_thread)
 {
     for (size_t i = 0; i < listing->count; i++) {
@@ -71,16 +67,8 @@ static void make_index(struct listing *listing, bool by_thread)
 
 static struct entry *find_entry(const struct listing *listing, uint64_t key)
 {
-    size_t low = 0, high = listing->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (listing->index[middle].key < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < listing->count && listing->index[low].key == key ? listing->index[low].entry
-                                                                  : NULL;
+    size_t at = first_from_key(listing->index, listing->count, sizeof *listing->index, key);
+    return at < listing->count && listing->index[at].key == key ? listing->index[at].entry : NULL;
 }
 
 static struct correction *find_correction(const void *thread, void *listing)
