@@ -15,21 +15,10 @@
 #define LISTED_VALUE_MAX (32 * KIB)
 
 struct request {
-    uint64_t verb, number;
     char name[PROTOCOL_REQUEST_MAX], value[PROTOCOL_REQUEST_MAX];
     struct format_writer *reply;
     char piece[PIECE_SIZE];
 };
-
-/* Returns 0, or an error number after adding the reason to `error`. */
-typedef int verb_handler(struct request *request, struct text *error);
-
-static int answer_snapshot(struct request *request, struct text *error)
-{
-    (void)error;
-    snapshot_write(request->reply, (unsigned)request->number);
-    return 0;
-}
 
 static void write_piece(void *context, const char *bytes, size_t length)
 {
@@ -62,23 +51,6 @@ static void write_listed(void *context, const char *name, const struct ctl_name 
     format_end(reply);
 }
 
-static int answer_list(struct request *request, struct text *error)
-{
-    return ctl_walk(CTL_CLIENT_SOCKET, request->name, write_listed, request->reply, error);
-}
-
-static int answer_set(struct request *request, struct text *error)
-{
-    return ctl_set_text(CTL_CLIENT_SOCKET, request->name, request->value, error);
-}
-
-static verb_handler *const handlers[] = {
-    [VERB_SNAPSHOT] = answer_snapshot,
-    [VERB_GET] = answer_get,
-    [VERB_LIST] = answer_list,
-    [VERB_SET] = answer_set,
-};
-
 static enum format_status find_request(const void *bytes, size_t size, struct format_record *record)
 {
     unsigned major;
@@ -102,6 +74,7 @@ static int reject(struct text *error, int status, const char *reason)
     return status;
 }
 
+/* Returns 0, or an error number after adding the reason to `error`. */
 static int dispatch(struct request *request, const void *bytes, size_t size, struct text *error)
 {
     struct format_record record;
@@ -113,14 +86,24 @@ static int dispatch(struct request *request, const void *bytes, size_t size, str
         return reject(error, EMSGSIZE, "The request is too long.");
     if (status != FORMAT_WHOLE)
         return reject(error, EBADMSG, "The request is malformed.");
-    request->verb = format_get(&record);
-    request->number = format_get(&record);
+    uint64_t verb = format_get(&record);
+    uint64_t number = format_get(&record);
     if (!format_get_text(&record, request->name, sizeof request->name) ||
         !format_get_text(&record, request->value, sizeof request->value) || record.malformed)
         return reject(error, EBADMSG, "The request is malformed.");
-    if (request->verb >= COUNT_OF(handlers) || !handlers[request->verb])
+    switch (verb) {
+    case VERB_SNAPSHOT:
+        snapshot_write(request->reply, (unsigned)number);
+        return 0;
+    case VERB_GET:
+        return answer_get(request, error);
+    case VERB_LIST:
+        return ctl_walk(CTL_CLIENT_SOCKET, request->name, write_listed, request->reply, error);
+    case VERB_SET:
+        return ctl_set_text(CTL_CLIENT_SOCKET, request->name, request->value, error);
+    default:
         return reject(error, EOPNOTSUPP, "This version of the library does not know the request.");
-    return handlers[request->verb](request, error);
+    }
 }
 
 static void end_reply(struct format_writer *reply, int status, const char *reason)
