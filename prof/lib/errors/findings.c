@@ -4,6 +4,7 @@
 #include "alloc/base/hash.h"
 #include "alloc/base/os.h"
 #include "prof/lib/errors/print.h"
+#include "prof/lib/history/code.h"
 
 /* Bounds the log at some 300 KB. The last entry is kept for the error that ends the process. */
 #define ENTRY_COUNT 64
@@ -155,13 +156,6 @@ struct findings_totals findings_totals(void)
     return totals;
 }
 
-static void put_trace(struct format_writer *writer, const struct trace *trace)
-{
-    format_put(writer, trace->depth);
-    for (size_t i = 0; i < trace->depth; i++)
-        format_put_signed(writer, (int64_t)(trace->frames[i] - (i ? trace->frames[i - 1] : 0)));
-}
-
 void findings_write(struct format_writer *writer)
 {
     for (struct entry *entry = NULL; (entry = next_entry(entry));) {
@@ -177,7 +171,7 @@ void findings_write(struct format_writer *writer)
         format_put(writer, finding->size);
         format_put_signed(writer, finding->block ? finding->address - finding->block : 0);
         for (enum error_role role = 0; role < ERROR_ROLE_COUNT; role++)
-            put_trace(writer, &finding->traces[role]);
+            code_put_frames(writer, finding->traces[role].frames, finding->traces[role].depth);
         format_end(writer);
     }
 }

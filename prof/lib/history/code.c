@@ -4,16 +4,18 @@
 #include "prof/format/protocol.h"
 #include "prof/lib/unwind/modules.h"
 
+void code_put_frames(struct format_writer *writer, const uintptr_t *frames, size_t depth)
+{
+    format_put(writer, depth);
+    for (size_t i = 0; i < depth; i++)
+        format_put_signed(writer, (int64_t)(frames[i] - (i ? frames[i - 1] : 0)));
+}
+
 void code_write_stack(struct format_writer *writer, struct stack_trace trace)
 {
     format_begin(writer, FORMAT_STACK);
     format_put(writer, trace.id);
-    format_put(writer, trace.depth);
-    uintptr_t previous = 0;
-    for (size_t i = 0; i < trace.depth; i++) {
-        format_put_signed(writer, (int64_t)(trace.frames[i] - previous));
-        previous = trace.frames[i];
-    }
+    code_put_frames(writer, trace.frames, trace.depth);
     format_end(writer);
 }
 

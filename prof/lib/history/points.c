@@ -434,7 +434,5 @@ void point_write(const struct point *point, struct format_writer *writer)
 
 void points_write_start(struct format_writer *writer, uint64_t interval_ms)
 {
-    format_begin(writer, FORMAT_HISTORY);
-    format_put(writer, interval_ms);
-    format_end(writer);
+    format_write_numbers(writer, FORMAT_HISTORY, &interval_ms, 1);
 }
