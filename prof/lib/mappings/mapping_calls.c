@@ -3,12 +3,12 @@
 #include "prof/lib/mappings/mapping_changes.h"
 
 #include "alloc/base/os.h"
+#include "prof/format/keyed.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 
@@ -44,17 +44,13 @@ static long libc_result(long result)
 
 static NOINLINE size_t read_default_huge_page(void)
 {
-    static const char label[] = "Hugepagesize:";
     char text[4 * KIB] = "";
     long file = OS_CALL(SYS_openat, AT_FDCWD, "/proc/meminfo", O_RDONLY | O_CLOEXEC);
     if (file >= 0) {
         OS_CALL(SYS_read, file, text, sizeof text - 1);
         OS_CALL(SYS_close, file);
     }
-    const char *at = strstr(text, label);
-    size_t kib = 0;
-    for (at = at ? at + strlen(label) : ""; *at == ' ' || (*at >= '0' && *at <= '9'); at++)
-        kib = *at == ' ' ? kib : kib * 10 + (size_t)(*at - '0');
+    size_t kib = keyed_number(text, "Hugepagesize:");
     return kib ? kib * KIB : USUAL_HUGE_PAGE;
 }
 
