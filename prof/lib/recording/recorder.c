@@ -203,17 +203,6 @@ static const char *reason(int error)
                           : text_error(error);
 }
 
-static void warn(int error, uint64_t took_ms)
-{
-    if (error)
-        log_warn("cannot record in %s: %s. The history stays in memory, and recording will be "
-                 "tried again.",
-                 folder, reason(error));
-    else
-        log_warn("recording in %s is slow: a write took %ju ms. Nothing else waits for it.", folder,
-                 (uintmax_t)took_ms);
-}
-
 static void update_file(bool is_last)
 {
     uint64_t start_ms = os_now_ms();
@@ -224,9 +213,15 @@ static void update_file(bool is_last)
         error = complete();
     uint64_t took_ms = os_now_ms() - start_ms;
 
-    if (error ? !run.warned_of_error : took_ms >= SLOW_WRITE_MS && !run.warned_of_delay) {
-        warn(error, took_ms);
-        *(error ? &run.warned_of_error : &run.warned_of_delay) = true;
+    if (error && !run.warned_of_error) {
+        log_warn("cannot record in %s: %s. The history stays in memory, and recording will be "
+                 "tried again.",
+                 folder, reason(error));
+        run.warned_of_error = true;
+    } else if (!error && took_ms >= SLOW_WRITE_MS && !run.warned_of_delay) {
+        log_warn("recording in %s is slow: a write took %ju ms. Nothing else waits for it.", folder,
+                 (uintmax_t)took_ms);
+        run.warned_of_delay = true;
     }
     run.retry_gap_ms = error ? size_min(2 * run.retry_gap_ms + RETRY_FIRST_MS, RETRY_MOST_MS) : 0;
     run.retry_ms = os_now_ms() + run.retry_gap_ms;
