@@ -5,7 +5,6 @@
 #include "prof/lib/errors/faults.h"
 
 #include "alloc/arena/guarded.h"
-#include "alloc/base/os.h"
 #include "prof/lib/errors/findings.h"
 
 #include <errno.h>

@@ -3,7 +3,6 @@
  * holds the block. No lock. */
 #pragma once
 
-#include "alloc/base/observer.h"
 #include "prof/lib/errors/finding.h"
 
 void faults_note_allocation(const void *start, size_t size, struct stack_trace allocated);

@@ -6,7 +6,6 @@
 #include "prof/lib/history/by_key.h"
 
 #include <math.h>
-#include <string.h>
 
 #define FOUND_LIMIT (CATALOG_SITES + CATALOG_SITES / 2)
 /* A sweep reads every point, so it waits until there is something to gain. */

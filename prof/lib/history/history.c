@@ -15,7 +15,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <time.h>
 
 /* The job is woken when the peak has risen by a fiftieth, and by at least this much. */
 #define ALARM_SHARE 50

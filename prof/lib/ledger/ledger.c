@@ -9,8 +9,6 @@
 #include "prof/lib/sample/shard.h"
 #include "prof/lib/session/meter.h"
 
-#include <string.h>
-
 #define RUN_BUCKETS 256
 /* Past the first number, a run that holds little is taken to have ended; past the second, any. */
 #define RUNS_WANTED 1024

@@ -9,7 +9,6 @@
 #include "prof/lib/sample/sampler.h"
 
 #include <errno.h>
-#include <string.h>
 
 /* A mean interval must fit the countdown. */
 #define LG_SAMPLE_MAX 62

@@ -7,7 +7,6 @@
 #include "alloc/base/log.h"
 #include "alloc/base/os.h"
 #include "alloc/options/options.h"
-#include "alloc/pages/metadata.h"
 #include "prof/lib/errors/findings.h"
 #include "prof/lib/history/history.h"
 #include "prof/lib/history/points.h"

@@ -8,7 +8,6 @@
 #include "prof/format/protocol.h"
 #include "prof/lib/history/code.h"
 #include "prof/lib/mappings/mappings.h"
-#include "prof/lib/snapshot/snapshot.h"
 
 #include <string.h>
 
