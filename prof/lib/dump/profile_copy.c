@@ -1,4 +1,4 @@
-/* Copies the profile. See copy.h. */
+/* Copies the profile. See profile_copy.h. */
 #include "prof/lib/dump/profile_copy.h"
 
 #include "alloc/base/hash.h"
