@@ -38,7 +38,7 @@ static void log_sql_switch(bool active)
 
 static int write_sql_active(struct ctl_call *call)
 {
-    bool changes = options.prof && call->flag != sampler_active();
+    bool changes = options.prof && call->flag != sampler_is_wanted();
     if (changes && !options.sql_switch)
         return EPERM;
     if (changes)

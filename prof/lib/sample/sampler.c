@@ -268,6 +268,11 @@ bool sampler_active(void)
     return LOAD(settings.active);
 }
 
+bool sampler_is_wanted(void)
+{
+    return options.prof && LOAD(is_wanted);
+}
+
 /* The caller holds the status lock. */
 static void apply_switches(void)
 {
@@ -287,8 +292,8 @@ static void apply_switches(void)
 bool sampler_set_active(bool active)
 {
     lock_acquire(&status_lock);
-    bool was_active = settings.active;
-    is_wanted = active;
+    bool was_active = sampler_is_wanted();
+    STORE(is_wanted, active);
     apply_switches();
     lock_release(&status_lock);
     return was_active;

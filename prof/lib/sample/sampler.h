@@ -31,6 +31,8 @@ struct sampler_status sampler_status(void);
 
 /* Whether requests are being sampled now. One load. */
 bool sampler_active(void);
+/* The setting, which a guard overrides while it runs. */
+bool sampler_is_wanted(void);
 /* Returns the previous setting. Has no effect without the option `prof`. */
 bool sampler_set_active(bool active);
 /* Keeps every thread sampled for at least `ms` from now, whatever the switches say. They take

@@ -240,6 +240,12 @@ class RefusedSwitch(ServerCase):
         row = self.session.sql("SELECT jeprof_disable(), jeprof_active_status(), jeprof_enable()")
         self.assertEqual(row, [(None, "1", "0")])
 
+    def test_a_guard_does_not_let_sql_switch_it_on(self):
+        tally("set", self.server.pid, "prof.active", "false")
+        self.addCleanup(tally, "set", self.server.pid, "prof.active", "true")
+        tally("set", self.server.pid, "tally.guard.watch")
+        self.assertIsNone(self.select("jeprof_enable()"))
+
 
 class WithoutTheProfiler(ServerCase):
     options = "prof:false"
