@@ -65,10 +65,6 @@ struct observer {
 
     /* On the thread itself. Returns its first interval. */
     int64_t (*thread_start)(struct observed_thread *thread);
-    /* On the thread itself, or on another if it vanished in a fork or ended unseen. That other
-     * thread holds the registry's walk lock and perhaps the decay lock, so this hook must take no
-     * lock that `visit_locks` lists. */
-    void (*thread_end)(struct observed_thread *thread);
 
     /* The countdown ran out at a request of `size`. Stores the next interval, and returns whether
      * to sample this request. */

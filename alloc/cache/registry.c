@@ -109,12 +109,6 @@ static void end(struct cache *cache)
     lock_release(&cache->lock);
 }
 
-static void end_for_owner(struct cache *cache)
-{
-    OBSERVE(thread_end, &cache->observed);
-    end(cache);
-}
-
 /* A thread that first allocates after its destructors have run never calls registry_leave. */
 static void find_ended(void)
 {
@@ -123,7 +117,7 @@ static void find_ended(void)
         if (LOAD(cache->life) == CACHE_OWNED && os_thread_exists(cache->thread_id)) {
             living--;
         } else if (LOAD(cache->life) == CACHE_OWNED) {
-            end_for_owner(cache);
+            end(cache);
             __atomic_sub_fetch(&owned, 1, __ATOMIC_SEQ_CST);
         }
         cache = cache->link.next ? registry_next(cache) : registry_first();
@@ -168,7 +162,6 @@ size_t registry_count(void)
 /* Once the cache has ended, whoever holds the walk lock may remove it. */
 void registry_leave(struct cache *cache)
 {
-    OBSERVE(thread_end, &cache->observed);
     lock_acquire(&cache->lock);
     cache_drain(cache);
     lock_release(&cache->lock);
@@ -188,7 +181,7 @@ void registry_reap(enum reap_depth depth)
     for (struct cache *cache = has_orphans ? registry_first() : NULL; cache;
          cache = registry_next(cache))
         if (LOAD(cache->life) == CACHE_ORPHANED)
-            end_for_owner(cache);
+            end(cache);
     has_orphans = false;
     if (depth == REAP_UNSEEN) {
         find_ended();

@@ -75,8 +75,6 @@ static void offer(struct choice *choice, struct cache *cache)
         choice->thread = thread;
     if (cache)
         STORE(cache->countdown, countdown);
-    else if (!choice->thread)
-        observer.thread_end(thread);
     hook_leave(hook);
 }
 
@@ -148,11 +146,10 @@ INLINE void sample(const struct choice *choice, void *block, size_t size, enum s
 void sampling_finish(struct choice *choice, void *block, size_t size, enum slack slack,
                      void *caller)
 {
+    if (!block)
+        return;
     struct hook hook = hook_enter();
-    if (block)
-        sample(choice, block, size, slack, caller);
-    if (choice->thread == choice->stand_in)
-        observer.thread_end(choice->thread);
+    sample(choice, block, size, slack, caller);
     hook_leave(hook);
 }
 

@@ -26,7 +26,7 @@ struct choice {
     }
 
 /* Counts a request down. `cache` may be NULL. `class` is that of the block which it will take, or 0
- * if it must not be thinned. sampling_finish must follow. */
+ * if it must not be thinned. */
 void sampling_begin(struct choice *choice, struct cache *cache, size_t size, unsigned class);
 
 enum slack {

@@ -70,11 +70,6 @@ static void destruct(void)
     schedule_destruct(); /* last: it may end the process */
 }
 
-static void thread_end(struct observed_thread *thread)
-{
-    (void)thread;
-}
-
 static void threads_start(void)
 {
     watcher_threads_start(probe_is_server());
@@ -155,7 +150,6 @@ const struct observer observer = {
     .construct = construct,
     .destruct = destruct,
     .thread_start = gate_thread_start,
-    .thread_end = thread_end,
     .offer = sampler_offer,
     .sample = gate_sample,
     .retire = gate_retire,

@@ -62,9 +62,9 @@ struct view {
 /* The first page with that backing, or 0. */
 static uintptr_t find_backed(const struct view *view, enum backing backing)
 {
-    FOR_EACH_PAGE(page, view)
-    if (view->backings.of[spot_page(page)] == backing)
-        return page;
+    FOR_EACH_PAGE (page, view)
+        if (view->backings.of[spot_page(page)] == backing)
+            return page;
     return 0;
 }
 
@@ -159,8 +159,7 @@ static void find_free_pages(struct view *view, struct region *region)
  * but the first look after the start cannot tell that from the start's own writes. */
 static void update_marks(struct view *view)
 {
-    FOR_EACH_PAGE(page, view)
-    {
+    FOR_EACH_PAGE (page, view) {
         uint8_t *place = &view->spot->marks[spot_page(page)];
         unsigned marks = *place, backing = view->backings.of[spot_page(page)];
         if (backing == BACKING_OWN && marks & MARK_DROPPED && look.since_start)
@@ -189,8 +188,8 @@ static bool is_kept(const struct view *view, uintptr_t page)
 static size_t count_kept(const struct view *view)
 {
     size_t count = 0;
-    FOR_EACH_PAGE(page, view)
-    count += is_kept(view, page);
+    FOR_EACH_PAGE (page, view)
+        count += is_kept(view, page);
     return count;
 }
 
@@ -198,8 +197,7 @@ static size_t count_kept(const struct view *view)
  * data may yet give way to zeros. */
 static void read_pages(struct view *view, unsigned known)
 {
-    FOR_EACH_PAGE(page, view)
-    {
+    FOR_EACH_PAGE (page, view) {
         uint8_t *marks = &view->spot->marks[spot_page(page)];
         if (!is_live_and_own(view, page) || (LOAD(*marks) & (MARK_ZERO | MARK_SETTLED)) != known)
             continue;
@@ -216,9 +214,10 @@ static void read_pages(struct view *view, unsigned known)
 static bool may_be_swapped(const struct view *view, const char *status)
 {
     if (keyed_number(status, "VmSwap:"))
-        FOR_EACH_PAGE(page, view)
-    if (view->backings.of[spot_page(page)] == BACKING_NONE && !view->is_free[spot_page(page)])
-        return true;
+        FOR_EACH_PAGE (page, view)
+            if (view->backings.of[spot_page(page)] == BACKING_NONE &&
+                !view->is_free[spot_page(page)])
+                return true;
     return false;
 }
 
@@ -237,8 +236,7 @@ static enum huge_state drop(struct view *view)
     if (state != HUGE_ON)
         return state == HUGE_NO_MEMORY ? state : HUGE_IN_USE;
     STORE(zeros.collapses, zeros.collapses + 1);
-    FOR_EACH_PAGE(page, view)
-    {
+    FOR_EACH_PAGE (page, view) {
         zero_mark(view->spot, page,
                   MARK_SHARED | (is_live_and_own(view, page) ? MARK_DROPPED : 0) |
                       (is_kept(view, page) ? MARK_SETTLED : 0));
@@ -285,9 +283,10 @@ static bool look_at(const struct piece *piece)
     bool tried = !view.spot->splits_left && tend(&view, is_known);
 
     look.kept_bytes += count_kept(&view) << os_page_shift;
-    FOR_EACH_PAGE(page, &view)
-    if (zero_is_saved(LOAD(view.spot->marks[spot_page(page)]), view.backings.of[spot_page(page)]))
-        look.saved_bytes += os_page_size;
+    FOR_EACH_PAGE (page, &view)
+        if (zero_is_saved(LOAD(view.spot->marks[spot_page(page)]),
+                          view.backings.of[spot_page(page)]))
+            look.saved_bytes += os_page_size;
     return tried;
 }
 
