@@ -61,9 +61,9 @@ enum protocol_module {
 
 /* The flags of a MAPPING record. */
 enum protocol_mapping {
-    MAPPED_ACCESSIBLE = 1 << 0,
-    MAPPED_FILE = 1 << 1,
-    MAPPED_SHARED = 1 << 2,
-    MAPPED_HUGETLB = 1 << 3,
-    MAPPED_SYSV = 1 << 4
+    MAPPED_ACCESSIBLE = 1 << 0, /* not PROT_NONE */
+    MAPPED_FILE = 1 << 1,       /* else anonymous */
+    MAPPED_SHARED = 1 << 2,     /* else private */
+    MAPPED_HUGETLB = 1 << 3,    /* made with MAP_HUGETLB */
+    MAPPED_SYSV = 1 << 4        /* made by shmat; also shared */
 };

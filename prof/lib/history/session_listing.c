@@ -208,7 +208,7 @@ static bool add_sample(const struct sample_view *view, void *context)
 
 static bool add_mapping(const struct mapping *mapping, void *context)
 {
-    if (mapping->label.session && (mapping->flags & MAPPING_ACCESSIBLE))
+    if (mapping->label.session && (mapping->flags & MAPPED_ACCESSIBLE))
         add_block(context, mapping->label, mapping->stack, (struct estimate){mapping->size, 1, 0},
                   mapping->born_ms);
     return true;

@@ -73,8 +73,7 @@ static void add_mapped(struct mapped *sum, struct mapped part)
 static bool count_mapping(const struct mapping *mapping, void *context)
 {
     struct tour *tour = context;
-    if ((mapping->flags & (MAPPING_ACCESSIBLE | MAPPING_FILE | MAPPING_HUGETLB)) !=
-        MAPPING_ACCESSIBLE)
+    if ((mapping->flags & (MAPPED_ACCESSIBLE | MAPPED_FILE | MAPPED_HUGETLB)) != MAPPED_ACCESSIBLE)
         return true;
     uintptr_t end = mapping->start + mapping->size;
     size_t asked = 0, found = 0;

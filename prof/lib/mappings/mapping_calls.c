@@ -69,7 +69,7 @@ static size_t page_size_for(int flags)
 
 static unsigned access_flag(int protection)
 {
-    return protection & (PROT_READ | PROT_WRITE | PROT_EXEC) ? MAPPING_ACCESSIBLE : 0;
+    return protection & (PROT_READ | PROT_WRITE | PROT_EXEC) ? MAPPED_ACCESSIBLE : 0;
 }
 
 static void report_map(long start, size_t size, unsigned flags, const void *caller)
@@ -96,9 +96,9 @@ EXPORT void *mmap(void *hint, size_t size, int protection, int flags, int file, 
 {
     long start = PASS_ON(mmap, hint, size, protection, flags, file, offset);
     if (start != -1 && mappings_tracked()) {
-        unsigned kind = (flags & MAP_ANONYMOUS ? 0 : MAPPING_FILE) |
-                        (flags & MAP_SHARED ? MAPPING_SHARED : 0) |
-                        (flags & MAP_HUGETLB ? MAPPING_HUGETLB : 0);
+        unsigned kind = (flags & MAP_ANONYMOUS ? 0 : MAPPED_FILE) |
+                        (flags & MAP_SHARED ? MAPPED_SHARED : 0) |
+                        (flags & MAP_HUGETLB ? MAPPED_HUGETLB : 0);
         report_map(start, round_up(size, page_size_for(flags)), kind | access_flag(protection),
                    __builtin_return_address(0));
     }
@@ -133,7 +133,7 @@ EXPORT void *mremap(void *old, size_t old_size, size_t size, int flags, ...)
     if (start == -1 || !tracked)
         return (void *)start;
 
-    size_t page_size = page_size_for(kind & MAPPING_HUGETLB ? MAP_HUGETLB : 0);
+    size_t page_size = page_size_for(kind & MAPPED_HUGETLB ? MAP_HUGETLB : 0);
     if (!(flags & REMAP_DONT_UNMAP))
         report_range(CHANGE_UNMAP, ticket, old, round_up(old_size, page_size), 0);
     if (known)
@@ -173,7 +173,7 @@ EXPORT void *shmat(int id, const void *hint, int flags)
     long start = PASS_ON(shmat, id, hint, flags);
     struct shmid_ds segment;
     if (start != -1 && mappings_tracked() && OS_CALL(SYS_shmctl, id, IPC_STAT, &segment) == 0)
-        report_map(start, segment.shm_segsz, MAPPING_ACCESSIBLE | MAPPING_SHARED | MAPPING_SYSV,
+        report_map(start, segment.shm_segsz, MAPPED_ACCESSIBLE | MAPPED_SHARED | MAPPED_SYSV,
                    __builtin_return_address(0));
     return (void *)start;
 }

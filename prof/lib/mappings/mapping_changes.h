@@ -13,7 +13,7 @@
 enum change_kind {
     CHANGE_MAP,     /* replaces whatever was in the range */
     CHANGE_UNMAP,   /* removes it */
-    CHANGE_PROTECT, /* sets MAPPING_ACCESSIBLE as in `flags` */
+    CHANGE_PROTECT, /* sets MAPPED_ACCESSIBLE as in `flags` */
     CHANGE_DETACH   /* removes the System V segment that was attached at `start` */
 };
 

@@ -56,7 +56,7 @@ static struct deferred {
 
 static bool is_accessible(const struct mapping *mapping)
 {
-    return mapping->flags & MAPPING_ACCESSIBLE;
+    return mapping->flags & MAPPED_ACCESSIBLE;
 }
 
 static void account(const struct mapping *mapping, int64_t bytes, int64_t count)
@@ -159,14 +159,14 @@ static void protect(const struct mapping_change *change)
         uintptr_t from = size_max(at, piece->mapping.start);
         at = size_min(end, piece_end(piece));
         if (piece->ticket > change->ticket ||
-            (piece->mapping.flags & MAPPING_ACCESSIBLE) == change->flags)
+            (piece->mapping.flags & MAPPED_ACCESSIBLE) == change->flags)
             continue;
         cut_at(from);
         cut_at(at);
         piece = mapping_tree_find(&tree, from);
         if (piece && piece->mapping.start == from) {
             account(&piece->mapping, -(int64_t)piece->mapping.size, -1);
-            piece->mapping.flags ^= MAPPING_ACCESSIBLE;
+            piece->mapping.flags ^= MAPPED_ACCESSIBLE;
             account(&piece->mapping, (int64_t)piece->mapping.size, 1);
         }
         join_at(from);
@@ -180,7 +180,7 @@ static void detach(uintptr_t origin, uint64_t ticket)
     for (struct piece *piece = mapping_tree_find(&tree, origin), *next;
          piece && piece->mapping.start < end; piece = next) {
         next = next_piece(piece);
-        if (piece->origin == origin && (piece->mapping.flags & MAPPING_SYSV) &&
+        if (piece->origin == origin && (piece->mapping.flags & MAPPED_SYSV) &&
             piece->ticket < ticket) {
             end = piece->origin_end;
             discard(piece, piece->mapping.size);

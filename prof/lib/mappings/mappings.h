@@ -4,15 +4,8 @@
  * One lock, which malloc and free never take, guards them. It comes before the stacks' locks. */
 #pragma once
 
+#include "prof/format/protocol.h"
 #include "prof/lib/sample/samples.h"
-
-enum mapping_flag {
-    MAPPING_ACCESSIBLE = 1 << 0, /* not PROT_NONE */
-    MAPPING_FILE = 1 << 1,       /* else anonymous */
-    MAPPING_SHARED = 1 << 2,     /* else private */
-    MAPPING_HUGETLB = 1 << 3,    /* made with MAP_HUGETLB */
-    MAPPING_SYSV = 1 << 4        /* made by shmat; also shared */
-};
 
 /* Whole pages from one call that are still mapped and are all accessible or all not. */
 struct mapping {

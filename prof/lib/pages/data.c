@@ -181,7 +181,7 @@ static void look_at_range(struct look *look, struct range range, stamp_t born)
 
 static bool look_at_mapping(const struct mapping *mapping, void *look)
 {
-    if (mapping->flags != MAPPING_ACCESSIBLE || mapping->size < HUGE_PAGE ||
+    if (mapping->flags != MAPPED_ACCESSIBLE || mapping->size < HUGE_PAGE ||
         mapping->size > MAPPING_MOST)
         return true;
     if (huge_mapping_interleaves(mapping->start))

@@ -75,14 +75,14 @@ static bool measure_mapping(const struct mapping *mapping, void *context)
 {
     struct auditor *auditor = context;
     struct range range = {mapping->start, mapping->start + mapping->size};
-    if (!(mapping->flags & MAPPING_ACCESSIBLE))
+    if (!(mapping->flags & MAPPED_ACCESSIBLE))
         return true;
     ranges_add(&auditor->mappings, range.start, range.end);
-    bool has_file = mapping->flags & (MAPPING_FILE | MAPPING_SHARED);
+    bool has_file = mapping->flags & (MAPPED_FILE | MAPPED_SHARED);
     join_run(auditor, stack_trace(mapping->stack).id,
              has_file ? AUDIT_KIND_FILE : AUDIT_KIND_ANONYMOUS);
     auditor->run.requested += (double)mapping->size;
-    if ((mapping->flags & MAPPING_HUGETLB) || mapping->size > ADDRESS_SPACE_RANGE_MOST)
+    if ((mapping->flags & MAPPED_HUGETLB) || mapping->size > ADDRESS_SPACE_RANGE_MOST)
         return true;
     auditor->run.resident +=
         (double)(has_file ? page_table_resident(&auditor->table, range)

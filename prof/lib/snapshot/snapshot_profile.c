@@ -15,11 +15,6 @@
 #define SAMPLE_FIELDS 5
 #define NUMBERING_FIRST_CAPACITY 1024
 
-_Static_assert((int)MAPPED_ACCESSIBLE == MAPPING_ACCESSIBLE && (int)MAPPED_FILE == MAPPING_FILE &&
-                   (int)MAPPED_SHARED == MAPPING_SHARED && (int)MAPPED_HUGETLB == MAPPING_HUGETLB &&
-                   (int)MAPPED_SYSV == MAPPING_SYSV,
-               "the flags of a mapping are written as they are");
-
 struct numbered {
     uint64_t key, number; /* the number is 0 in an empty slot */
 };

@@ -94,7 +94,7 @@ static void *test_facts(void *unused)
     uint64_t before = os_now_ms();
     char *start = map_here(NULL, PAGE + 1, READ_WRITE, ANONYMOUS);
     struct search search = search_at(start);
-    check_piece(start, 2 * PAGE, MAPPING_ACCESSIBLE);
+    check_piece(start, 2 * PAGE, MAPPED_ACCESSIBLE);
     CHECK_THAT(search.site, ==, last_site);
     CHECK_THAT(search.found.thread_id, ==, os_thread_id());
     CHECK(strcmp(search.found.thread_name, "mapper") == 0);
@@ -108,17 +108,17 @@ static void *test_facts(void *unused)
 
 static void test_kinds(void)
 {
-    check_piece(early, PAGE, MAPPING_ACCESSIBLE);
-    check_piece(map_here(NULL, PAGE, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS), PAGE, MAPPING_SHARED);
+    check_piece(early, PAGE, MAPPED_ACCESSIBLE);
+    check_piece(map_here(NULL, PAGE, PROT_NONE, MAP_SHARED | MAP_ANONYMOUS), PAGE, MAPPED_SHARED);
     int file = memfd_create("mapped", 0);
     check_piece(mmap64(NULL, PAGE, PROT_READ, MAP_PRIVATE, file, 0), PAGE,
-                MAPPING_ACCESSIBLE | MAPPING_FILE);
+                MAPPED_ACCESSIBLE | MAPPED_FILE);
     CHECK(close(file) == 0);
 
     /* Unreserved, so the machine needs no free huge pages. The next page shows the true size. */
     char *huge = map_here(NULL, 1, READ_WRITE, ANONYMOUS | MAP_HUGETLB | MAP_NORESERVE);
     size_t size = search_at(huge).found.size;
-    check_piece(huge, size, MAPPING_ACCESSIBLE | MAPPING_HUGETLB);
+    check_piece(huge, size, MAPPED_ACCESSIBLE | MAPPED_HUGETLB);
     CHECK(msync(huge, size, MS_ASYNC) == 0 && munmap(huge, size / 2) == -1);
     CHECK(munmap(huge, size) == 0 && search_at(huge).found.size == 0);
 }
@@ -148,7 +148,7 @@ static void test_reservation(void)
     struct mappings_usage before = mappings_usage();
     for (size_t done = 0; done < committed; done += PAGE)
         CHECK(mprotect(start + done, PAGE, READ_WRITE) == 0);
-    check_piece(start, committed, MAPPING_ACCESSIBLE);
+    check_piece(start, committed, MAPPED_ACCESSIBLE);
     check_piece(start + committed, size - committed, 0);
     CHECK_THAT(mappings_usage().accessible_bytes - before.accessible_bytes, ==, committed);
     CHECK(munmap(start, size) == 0);
@@ -158,18 +158,18 @@ static void test_remap(void)
 {
     char *start = map_here(NULL, 8 * PAGE, READ_WRITE, ANONYMOUS);
     CHECK(mremap(start, 8 * PAGE, 4 * PAGE, 0) == start);
-    check_piece(start, 4 * PAGE, MAPPING_ACCESSIBLE);
+    check_piece(start, 4 * PAGE, MAPPED_ACCESSIBLE);
     char *moved = mremap(start + PAGE, PAGE, 100 * PAGE, MREMAP_MAYMOVE);
-    check_piece(moved, 100 * PAGE, MAPPING_ACCESSIBLE);
-    check_piece(start, PAGE, MAPPING_ACCESSIBLE);
-    check_piece(start + 2 * PAGE, 2 * PAGE, MAPPING_ACCESSIBLE);
+    check_piece(moved, 100 * PAGE, MAPPED_ACCESSIBLE);
+    check_piece(start, PAGE, MAPPED_ACCESSIBLE);
+    check_piece(start + 2 * PAGE, 2 * PAGE, MAPPED_ACCESSIBLE);
     CHECK(mremap(start, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, moved + PAGE) == moved + PAGE);
-    check_piece(moved + PAGE, PAGE, MAPPING_ACCESSIBLE);
+    check_piece(moved + PAGE, PAGE, MAPPED_ACCESSIBLE);
     CHECK_THAT(search_at(start).found.size, ==, 0);
 
     char *shared = map_here(NULL, PAGE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS);
-    check_piece(mremap(shared, 0, PAGE, MREMAP_MAYMOVE), PAGE, MAPPING_ACCESSIBLE | MAPPING_SHARED);
-    check_piece(shared, PAGE, MAPPING_ACCESSIBLE | MAPPING_SHARED);
+    check_piece(mremap(shared, 0, PAGE, MREMAP_MAYMOVE), PAGE, MAPPED_ACCESSIBLE | MAPPED_SHARED);
+    check_piece(shared, PAGE, MAPPED_ACCESSIBLE | MAPPED_SHARED);
 }
 
 static void test_system_v(void)
@@ -177,12 +177,12 @@ static void test_system_v(void)
     int id = shmget(IPC_PRIVATE, 4 * PAGE + 1, 0600);
     char *start = shmat(id, NULL, 0);
     CHECK(shmctl(id, IPC_RMID, NULL) == 0);
-    check_piece(start, 5 * PAGE, MAPPING_ACCESSIBLE | MAPPING_SHARED | MAPPING_SYSV);
+    check_piece(start, 5 * PAGE, MAPPED_ACCESSIBLE | MAPPED_SHARED | MAPPED_SYSV);
     /* Detaching removes what is left of the segment, and not what has replaced part of it. */
     map_here(start + PAGE, PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED);
     CHECK(shmdt(start) == 0);
     CHECK(search_at(start).found.size == 0 && search_at(start + 4 * PAGE).found.size == 0);
-    check_piece(start + PAGE, PAGE, MAPPING_ACCESSIBLE);
+    check_piece(start + PAGE, PAGE, MAPPED_ACCESSIBLE);
 }
 
 static struct page {
@@ -195,7 +195,7 @@ static bool fill_seen(const struct mapping *mapping, void *area)
     size_t first = (mapping->start - (uintptr_t)area) / PAGE;
     for (size_t i = first; i < MODEL_PAGES && i < first + mapping->size / PAGE; i++)
         seen[i] = (struct page){stack_trace(mapping->stack).frames[1],
-                                mapping->flags & MAPPING_ACCESSIBLE};
+                                mapping->flags & MAPPED_ACCESSIBLE};
     return true;
 }
 
@@ -255,7 +255,7 @@ static void test_many(void)
     for (size_t i = 0; i < count; i++)
         map_here(start + i * PAGE, PAGE, PROT_READ, ANONYMOUS | MAP_FIXED);
     CHECK_THAT(mappings_usage().count - before, ==, count);
-    check_piece(start + (count - 1) * PAGE, PAGE, MAPPING_ACCESSIBLE);
+    check_piece(start + (count - 1) * PAGE, PAGE, MAPPED_ACCESSIBLE);
     check_totals();
     CHECK(munmap(start, count * PAGE) == 0);
     CHECK_THAT(mappings_usage().count, ==, before);
@@ -278,8 +278,8 @@ static void fork_and_map(void)
 {
     pid_t child = fork();
     if (child == 0) {
-        check_piece(map_here(NULL, PAGE, READ_WRITE, ANONYMOUS), PAGE, MAPPING_ACCESSIBLE);
-        check_piece(early, PAGE, MAPPING_ACCESSIBLE);
+        check_piece(map_here(NULL, PAGE, READ_WRITE, ANONYMOUS), PAGE, MAPPED_ACCESSIBLE);
+        check_piece(early, PAGE, MAPPED_ACCESSIBLE);
         check_totals();
         _exit(0);
     }
@@ -319,7 +319,7 @@ static void test_signal_handlers(void)
     while (interrupted_lock < 100)
         CHECK(mappings_check());
     CHECK(signal(SIGALRM, SIG_IGN) != SIG_ERR);
-    check_piece(from_handler + PAGE, PAGE, MAPPING_ACCESSIBLE);
+    check_piece(from_handler + PAGE, PAGE, MAPPED_ACCESSIBLE);
     CHECK_THAT(mappings_usage().accessible_bytes - before, ==, PAGE);
 }
 

@@ -9,7 +9,7 @@
 static NOINLINE void report(enum change_kind kind, uint64_t ticket, size_t pages)
 {
     mappings_report(&(struct mapping_change){kind, ticket, START, pages * os_page_size,
-                                             MAPPING_ACCESSIBLE, __builtin_return_address(0)});
+                                             MAPPED_ACCESSIBLE, __builtin_return_address(0)});
 }
 
 /* One thread unmaps four pages. Another gets two of them, and reports first. */
