@@ -184,7 +184,7 @@ static const char *take_value(struct ctl_call *call, const char *value)
 static int explain_read_only(const char *name, struct text *error)
 {
     text_format(error, "%s cannot be set", name);
-    if (strncmp(name, "opt.", strlen("opt.")) == 0)
+    if (starts_with(name, "opt."))
         text_add(error, ": it shows how the program started. Names that can change while it runs "
                         "include arenas.dirty_decay_ms, tally.dirty_max, background_thread, "
                         "prof.active and prof.reset");

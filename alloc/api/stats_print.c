@@ -34,7 +34,7 @@ static bool wants_class(const struct printer *printer, size_t index)
 
 static bool is_under(const char *name, const char *branch)
 {
-    return strncmp(name, branch, strlen(branch)) == 0;
+    return starts_with(name, branch);
 }
 
 /* Reads a name, unless it is one that statistics do not show. */

@@ -90,3 +90,8 @@ INLINE bool character_is_unsafe(uint32_t code)
            code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
 }
+
+INLINE bool starts_with(const char *text, const char *start)
+{
+    return __builtin_strncmp(text, start, __builtin_strlen(start)) == 0;
+}

@@ -162,7 +162,7 @@ static NOINLINE struct limit limit_of_cgroup(const struct limit_subject *subject
 {
     struct climb climb = {.subject = subject, .hierarchy = hierarchy, .swap = swap};
     struct limit limit = {0};
-    if (strncmp(path, "/..", strlen("/..")) == 0 && strchr("/\n", path[strlen("/..")])) {
+    if (starts_with(path, "/..") && strchr("/\n", path[strlen("/..")])) {
         if (!subject->root)
             return limit;
         descend(&climb, subject->root, strlen(subject->root));

@@ -3,7 +3,6 @@
 
 #include "alloc/base/os.h"
 
-#include <string.h>
 #include <sys/prctl.h>
 
 #define BUILDERS_MOST 8
@@ -39,8 +38,7 @@ static bool is_helper(void)
 {
     char name[THREAD_NAME_BYTES] = "";
     OS_CALL(SYS_prctl, PR_GET_NAME, name);
-    return strncmp(name, "ib_par_rd", strlen("ib_par_rd")) == 0 ||
-           strncmp(name, "ib_ddl", strlen("ib_ddl")) == 0;
+    return starts_with(name, "ib_par_rd") || starts_with(name, "ib_ddl");
 }
 
 bool builders_find(struct sighting *sighting, builder_check *runs)

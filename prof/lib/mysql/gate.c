@@ -71,8 +71,8 @@ static void look(struct thd *thd, struct run_work *work, uint64_t bytes)
 {
     struct work_sight sight = work_look(thd, seeks_file(bytes));
     const char *command = sight.command;
-    if (command && (strncmp(command, "execute_", strlen("execute_")) == 0 ||
-                    (work->command && strcmp(command, "select") == 0)))
+    if (command &&
+        (starts_with(command, "execute_") || (work->command && strcmp(command, "select") == 0)))
         command = NULL;
     work->flags = (work->flags & ~(unsigned)(WORK_SEEN | WORK_FILE_UNKNOWN)) | sight.flags;
     work->command = command ? command : work->command;

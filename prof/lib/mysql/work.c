@@ -60,7 +60,7 @@ static uint32_t lex_in_thd, table_in_reference;
  * none. */
 static bool is_no_command(const char *name)
 {
-    return strncmp(name, "stmt_", strlen("stmt_")) == 0 || strstr(name, "_temporary_table");
+    return starts_with(name, "stmt_") || strstr(name, "_temporary_table");
 }
 
 /* The commands' numbers differ by version, but each has a counter in one array, and SELECT's is the

@@ -59,20 +59,15 @@ static bool may_have_rings(void)
     return may;
 }
 
-static bool begins(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Files, pipes, sockets and terminals write to memory only during a call, or through a ring. */
 static bool is_plain(const char *target)
 {
     static const char *const plain[] = {"pipe:",    "socket:",      "/dev/null", "/dev/pts/",
                                         "/dev/tty", "/dev/console", "/dev/shm/", "/dev/urandom"};
     for (size_t i = 0; i < COUNT_OF(plain); i++)
-        if (begins(target, plain[i]))
+        if (starts_with(target, plain[i]))
             return true;
-    return begins(target, "/") && !begins(target, "/dev/");
+    return starts_with(target, "/") && !starts_with(target, "/dev/");
 }
 
 static bool has_only_plain_descriptors(uint64_t count)

@@ -45,7 +45,7 @@ static const char *find_mapped(struct loading *loading, const char *stem, bool *
             continue;
         const char *path =
             pool_copy(&loading->checkup->pool, mapping.path.at, scan_size(&mapping.path));
-        if (strncmp(path_base(path), stem, strlen(stem)) == 0) {
+        if (starts_with(path_base(path), stem)) {
             *deleted = mapping.deleted;
             return path;
         }

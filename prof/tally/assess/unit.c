@@ -55,7 +55,7 @@ static const char *service_of_cgroup(struct checkup *checkup, bool *is_users)
         size_t length = strlen(part) - size_min(strlen(part), strlen(SUFFIX));
         if (!length || strcmp(part + length, SUFFIX) != 0)
             continue;
-        bool is_manager = strncmp(part, "user@", strlen("user@")) == 0;
+        bool is_manager = starts_with(part, "user@");
         *is_users |= is_manager;
         found = is_manager ? NULL : pool_copy(&checkup->pool, part, length);
     }
@@ -79,7 +79,7 @@ bool unit_find(struct checkup *checkup, struct unit *unit)
     const char *process = checkup->target.name;
     *unit = (struct unit){UNKNOWN, false};
     for (size_t i = COUNT_OF(server_units); i-- > 0;) {
-        if (strncmp(process, server_units[i], strlen(server_units[i])) == 0 &&
+        if (starts_with(process, server_units[i]) &&
             find_fragment(checkup, server_units[i], &status))
             unit->name = server_units[i];
     }
@@ -148,7 +148,7 @@ static char *take_word(char **text, const char *separators)
 static char *value_of(char *line, const char *key)
 {
     line += strspn(line, BLANKS);
-    if (strncmp(line, key, strlen(key)) != 0)
+    if (!starts_with(line, key))
         return NULL;
     line += strlen(key);
     line += strspn(line, BLANKS);
@@ -205,7 +205,7 @@ static void read_unit_file(struct reading *reading, const char *path)
     for (char *line; (line = strtok_r(text, "\n", &rest)); text = NULL) {
         line += strspn(line, BLANKS);
         if (*line == '[')
-            in_service = strncmp(line, "[Service]", strlen("[Service]")) == 0;
+            in_service = starts_with(line, "[Service]");
         else if (in_service && (value = value_of(line, "Environment")))
             take_environment(reading, path, value);
         else if (in_service && (value = value_of(line, "EnvironmentFile")))
@@ -290,7 +290,7 @@ void unit_advise_variable(struct checkup *checkup, const struct unit *unit, cons
                        "In %s, make the line %s=%s, because that file overrides "
                        "Environment=. Then run: %s",
                        now.file, name, value, restart);
-    else if (now.file && strncmp(now.file, "/etc/", strlen("/etc/")) == 0)
+    else if (now.file && starts_with(now.file, "/etc/"))
         checkup_advise(checkup,
                        "In %s, make the setting Environment=%s=%s and then run: "
                        "systemctl daemon-reload && %s",

@@ -144,8 +144,7 @@ static bool set_pool(struct relief *relief, double size, struct failure *failure
 static bool is_resizing(const struct variables *variables)
 {
     const char *status = variables->values[VARIABLE_POOL_RESIZE_STATUS];
-    return *status && strncmp(status, "Completed", strlen("Completed")) != 0 &&
-           strncmp(status, "Size did not", strlen("Size did not")) != 0;
+    return *status && !starts_with(status, "Completed") && !starts_with(status, "Size did not");
 }
 
 static void resize_pool(struct relief *relief, const struct variables *variables,

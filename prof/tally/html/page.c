@@ -102,7 +102,7 @@ void write_page(const struct overview *overview, FILE *out)
     };
     for (const char *at = page_frame; *at != '\0';) {
         size_t i = 0;
-        while (i < COUNT_OF(slots) && strncmp(at, slots[i].mark, strlen(slots[i].mark)) != 0)
+        while (i < COUNT_OF(slots) && !starts_with(at, slots[i].mark))
             i++;
         if (i == COUNT_OF(slots)) {
             putc(*at++, out);

@@ -31,11 +31,6 @@ struct surveyor {
     struct glibc_reader reader;
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool read_mappings(struct surveyor *surveyor)
 {
     struct buffer maps = {0};

@@ -50,7 +50,7 @@ static bool next_name(FILE *listing, const char *prefix, char name[NAME_SIZE])
     char line[512], flags[16];
     while (fgets(line, sizeof line, listing)) {
         if (strstr(line, prefix) && sscanf(line, LISTING_LINE, flags, name) == 2 &&
-            strcmp(flags, ACCEPTS_CONNECTIONS) == 0 && strncmp(name, prefix, strlen(prefix)) == 0)
+            strcmp(flags, ACCEPTS_CONNECTIONS) == 0 && starts_with(name, prefix))
             return true;
     }
     return false;

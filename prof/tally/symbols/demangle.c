@@ -19,11 +19,6 @@
 
 typedef char *demangler(const char *symbol, char *buffer, size_t *size, int *status);
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool is_mangled(const char *symbol)
 {
     return starts_with(symbol, "_Z");

@@ -45,8 +45,7 @@ static bool is_address(const char *symbol)
 {
     const char *plus = strrchr(symbol, '+');
     const char *number = plus != NULL ? plus + 1 : symbol;
-    return strncmp(number, "0x", 2) == 0 &&
-           number[2 + strspn(number + 2, "0123456789abcdef")] == '\0';
+    return starts_with(number, "0x") && number[2 + strspn(number + 2, "0123456789abcdef")] == '\0';
 }
 
 static const char *address_name(struct profile *profile, const struct frame *frame)

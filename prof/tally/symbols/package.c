@@ -37,8 +37,8 @@ static bool list_has_file(const char *folder, const char *name, const char *path
     struct stat status;
     bool has = lstat(list_path, &status) == 0 && S_ISREG(status.st_mode) &&
                file_read(list_path, LIST_LIMIT, &list, &ignored) &&
-               (list_has_line(&list, path) || (strncmp(path, "/usr/", strlen("/usr/")) == 0 &&
-                                               list_has_line(&list, path + strlen("/usr"))));
+               (list_has_line(&list, path) ||
+                (starts_with(path, "/usr/") && list_has_line(&list, path + strlen("/usr"))));
     free(list.data);
     free(list_path);
     return has;
@@ -102,11 +102,6 @@ static const char *word_after(struct profile *profile, const char *text, const c
     at = at ? at + strlen(key) : "";
     at += *at == '"';
     return pool_copy(&profile->pool, at, strspn(at, WORD_CHARACTERS));
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
 }
 
 /* Percona has one package of symbols for a product, named after its version only in 5.7. */

@@ -138,7 +138,7 @@ static enum http_status route(const struct server *server, struct client *client
     rest[strcspn(rest, "\r\n")] = '\0';
     const char *method = strsep(&rest, " ");
     char *query = strsep(&rest, " ");
-    if (!rest || strncmp(rest, "HTTP/1.", strlen("HTTP/1.")) != 0 || *query != '/')
+    if (!rest || !starts_with(rest, "HTTP/1.") || *query != '/')
         return HTTP_BAD_REQUEST;
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return HTTP_BAD_METHOD;
@@ -153,7 +153,7 @@ static bool answer(const struct server *server, struct client *client)
     struct http_reply reply = {open_memstream(&body, &size), "text/plain; charset=utf-8"};
     if (!reply.body)
         return false;
-    bool head_only = strncmp(client->head, "HEAD ", strlen("HEAD ")) == 0;
+    bool head_only = starts_with(client->head, "HEAD ");
     enum http_status status = route(server, client, &reply);
     if (ftell(reply.body) == 0)
         fprintf(reply.body, "%s\n", reason(status));

@@ -133,8 +133,7 @@ static int watch_for_stop(void)
 
 static bool is_loopback(const char *bound)
 {
-    return strncmp(bound, "127.", strlen("127.")) == 0 ||
-           strncmp(bound, "[::1]", strlen("[::1]")) == 0;
+    return starts_with(bound, "127.") || starts_with(bound, "[::1]");
 }
 
 static bool serve(struct serving *serving, const char *address, struct failure *failure)

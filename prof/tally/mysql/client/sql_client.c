@@ -141,7 +141,7 @@ static long find_error(const char *text)
 {
     long first = 0;
     for (const char *end; (end = strchr(text, '\n')); text = end + 1) {
-        bool is_error = strncmp(text, ERROR_MARK, strlen(ERROR_MARK)) == 0;
+        bool is_error = starts_with(text, ERROR_MARK);
         long code = is_error ? strtol(text + strlen(ERROR_MARK), NULL, 10) : 0;
         if (is_lost(code))
             return code;

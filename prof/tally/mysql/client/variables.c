@@ -85,7 +85,7 @@ static void take_line(struct variables *variables, char *line)
         if (length == strlen(names[i]) && strncmp(line, names[i], length) == 0)
             variables->values[i] = line + length + strspn(line + length, SEPARATORS);
     }
-    if (strncmp(line, INSTRUMENT_PREFIX, strlen(INSTRUMENT_PREFIX)) == 0 && line[length] &&
+    if (starts_with(line, INSTRUMENT_PREFIX) && line[length] &&
         variables->instrument_count < INSTRUMENTS_MOST) {
         const char *bytes = line + length + strspn(line + length, SEPARATORS);
         line[length] = '\0';

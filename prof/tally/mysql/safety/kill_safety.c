@@ -153,7 +153,7 @@ struct kill_safety kill_judge(const struct profile *profile, const struct sessio
     if (delicate)
         return *delicate;
 
-    bool is_read = is_among(command, READS) || (command && strncmp(command, "show_", 5) == 0);
+    bool is_read = is_among(command, READS) || (command && starts_with(command, "show_"));
     bool is_write = is_among(command, LOADS CHANGES JOINED_CHANGES ALTERATIONS "create_table ");
     /* A step that only evaluates an expression has no command. */
     if (evidence.signs & SIGN_PROGRAM)
