@@ -142,6 +142,13 @@ INLINE void live_begin_untouched(void *block, unsigned class, size_t size)
     entry_set(block, size <= live_key(class) ? size_max(size, END_UNWATCHED) : END_UNWATCHED);
 }
 
+/* The size that the program last asked for, if a block starts here and its entry has that. */
+INLINE size_t live_size(const void *address, size_t otherwise)
+{
+    size_t size = class_is_tiny(map_class(address)) ? 0 : entry_size(address);
+    return size > END_UNWATCHED ? size : otherwise;
+}
+
 INLINE bool live_is_sound(const void *address, unsigned class)
 {
     if (class_is_tiny(class))

@@ -11,13 +11,6 @@
 #include <errno.h>
 #include <string.h>
 
-/* The size that the program last asked for, if the block's entry has it, and else `usable`. */
-static size_t size_in_use(const void *block, size_t usable)
-{
-    size_t size = class_is_tiny(map_class(block)) ? 0 : entry_size(block);
-    return size > END_UNWATCHED ? size : usable;
-}
-
 /* The room to give a block of `usable` bytes that is to hold `size`. One that grows by little gets
  * a sixth more, which keeps the copying linear. With its class's rounding, that is the most that
  * resize_keeps allows.
@@ -28,7 +21,7 @@ static size_t room_for(const void *block, size_t usable, size_t size)
 {
     if (resize_keeps(usable, size))
         return usable;
-    size_t used = size_in_use(block, usable), ample = size + size / 2;
+    size_t used = live_size(block, usable), ample = size + size / 2;
     if (size <= used)
         return size;
     if (size <= usable)

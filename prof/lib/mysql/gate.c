@@ -41,9 +41,10 @@ extern void end_wait8(struct thd *) IMPORT("_Z12thd_wait_endP3THD");
 struct __attribute__((may_alias)) own {
     bool is_stored; /* its work has been stored since the thread's latest sample */
     bool has_rows;  /* it has written or locked some */
+    bool gets_looks;
     uint64_t session, run;
-    uint64_t first;   /* when its work was first looked at */
-    uint64_t looked;  /* and last */
+    uint64_t first;   /* when it first came here */
+    uint64_t looked;  /* when its work was last looked at */
     uint64_t placed;  /* when it was last at a place */
     uint64_t covered; /* by its loans so far */
     struct loan loan;
@@ -57,11 +58,20 @@ INLINE struct own *own(void)
     return (struct own *)thread_cache->observed.gate_words;
 }
 
-/* To seek a file is too dear for a shape whose runs are light, until one has outgrown them. A small
- * statement needs it too: the guard ends one that is stuck in a hold, whatever its size. */
-static bool seeks_file(uint64_t bytes)
+/* Only a guard acts on a small plain read. Without one, looks would just slow each read of a BLOB.
+ * Once they have begun, they go on to the statement's end. */
+static bool gets_looks(struct thd *thd, uint64_t bytes)
 {
     own()->first = own()->first ? own()->first : bytes;
+    own()->gets_looks = own()->gets_looks || bytes >= ORDINARY_MOST || orders_has_guard() ||
+                        !work_is_plain_read(thd);
+    return own()->gets_looks;
+}
+
+/* To seek a file costs too much for a shape whose runs are light, until one has outgrown them. A
+ * small statement needs it too: the guard ends one that is stuck in a hold, whatever its size. */
+static bool seeks_file(uint64_t bytes)
+{
     return bytes >= size_min(2 * own()->first, LIGHT_MOST) || !ledger_need().is_light;
 }
 
@@ -220,12 +230,10 @@ static NOINLINE void pass(struct sample *sample, struct run_state run, uint64_t 
     own()->is_stored = true;
     work.step = size_max(work.step, step);
     work.wanted = step;
-    bool is_stale = is_new_stack(sample_trace(sample).id) || run.bytes >= 2 * own()->looked;
-    if (sighting.witness.text && (is_stale || orders_pause(run.session))) {
+    if (sighting.witness.text && gets_looks(thd, run.bytes) &&
+        (is_new_stack(sample_trace(sample).id) || run.bytes >= 2 * own()->looked ||
+         orders_pause(run.session)))
         look(thd, &work, run.bytes);
-        if (probe_family() != FAMILY_MARIADB && probe_batch_goes_on(&sighting))
-            work.flags |= WORK_BATCH_GOES_ON;
-    }
     if (own()->looked == run.bytes && builds_index(&work))
         probe_note_builder(&sighting);
     if (sighting.witness.text && orders_hold() && !orders_pause(run.session))

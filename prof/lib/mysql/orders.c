@@ -24,7 +24,7 @@
 static struct lock lock;
 
 static struct {
-    uint64_t hold_until_ms, lag_then_ms;
+    uint64_t watch_until_ms, hold_until_ms, lag_then_ms;
     uint64_t credit, renewal;
     uint64_t paused, pause_until_ms;
     enum pause_kind pause_kind;
@@ -49,6 +49,11 @@ bool orders_hold(void)
     uint64_t lag_ms = service_lag_ms();
     lag_ms -= size_min(lag_ms, LOAD(orders.lag_then_ms));
     return os_now_ms() < until_ms + size_min(lag_ms, LAG_MOST_MS);
+}
+
+bool orders_has_guard(void)
+{
+    return os_now_ms() < LOAD(orders.watch_until_ms);
 }
 
 static enum place_kind kind_at(uintptr_t frame)
@@ -182,6 +187,7 @@ static int write_watch(struct ctl_call *call)
     sampler_insist(GUARD_SAMPLING_MS);
     background_enable(&orders_job);
     job_wake(&orders_job);
+    STORE(orders.watch_until_ms, os_now_ms() + GUARD_HOLD_MS + LAG_MOST_MS); /* as long as a hold */
     if (call->name->argument) {
         STORE(orders.hold_until_ms, os_now_ms() + GUARD_HOLD_MS);
         STORE(orders.lag_then_ms, service_lag_ms());

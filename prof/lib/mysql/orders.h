@@ -13,6 +13,8 @@ extern const struct ctl_table guard_names;
 /* Ends the sampling that a guard asked for. */
 extern struct job orders_job;
 
+/* Whether a guard watches the server, with or without the hold. */
+bool orders_has_guard(void);
 /* Whether a guard has armed the hold, and still renews it. */
 bool orders_hold(void);
 /* Whether a statement of this user may wait where this stack stands. */

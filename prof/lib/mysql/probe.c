@@ -370,15 +370,6 @@ static bool is_same_statement(uintptr_t field, const struct witness *witness)
            (peek(text, (uintptr_t)witness->text, size) && hash_text(text, size) == witness->digest);
 }
 
-/* The server's parser shortens the text to the statement that runs, and leaves the rest in place.
- */
-bool probe_batch_goes_on(const struct sighting *sighting)
-{
-    char next;
-    return peek(&next, (uintptr_t)sighting->witness.text + sighting->witness.length, 1) &&
-           next == ';';
-}
-
 static unsigned check(uint64_t id, const struct witness *witness)
 {
     uintptr_t thd = witness->owner;

@@ -31,6 +31,3 @@ bool probe_is_killed(const struct thd *thd);
 
 /* Lends zeroed memory as large as any THD, with as much again after it, to show to a getter. */
 void probe_with_dummy(void (*learn)(void *dummy, size_t size));
-
-/* Whether more statements follow the running one in the same request. */
-bool probe_batch_goes_on(const struct sighting *sighting);

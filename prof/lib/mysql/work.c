@@ -8,11 +8,13 @@
  * can reach. So what is found here also holds for the rest of the statement. */
 #include "prof/lib/mysql/work.h"
 
+#include "alloc/arena/live.h"
 #include "prof/lib/mysql/probe.h"
 #include "prof/lib/unwind/peek.h"
 
 #include <string.h>
 
+#define LEX_COMMAND (1 * WORD)
 #define LEX_REFERENCES (2 * WORD)
 #define LEX_REFERENCES_END (3 * WORD)
 /* MariaDB and MySQL 5.7 count the routines in a hash table. Later MySQL has a list, which also has
@@ -36,6 +38,10 @@
 /* A longer list counts as having tables of unknown engines, and a sequence. */
 #define LIST_MOST 256
 
+/* Flags of the protocol, which a THD keeps for its next answer. */
+#define STATUS_MORE_RESULTS 8
+#define STATUS_NO_INDEX_USED 32
+
 struct counter {
     const char *name;
     uintptr_t offset;
@@ -47,6 +53,7 @@ extern int get_command(const struct thd *) IMPORT("thd_sql_command");
 extern int reads_dictionary(const struct thd *) IMPORT("thd_tx_is_dd_trx");
 extern char is_cluster_wide(const struct thd *) IMPORT("wsrep_thd_is_toi");
 extern uint64_t get_query_id(const struct thd *) IMPORT("thd_query_id");
+extern void note_no_index_used(void *thd) IMPORT("_ZN3THD24set_status_no_index_usedEv");
 /* The classes that write the result of a SELECT to a file. */
 extern const char mariadb_export[] IMPORT("_ZTV13select_export");
 extern const char mariadb_dump[] IMPORT("_ZTV11select_dump");
@@ -54,7 +61,7 @@ extern const char mysql_export[] IMPORT("_ZTV19Query_result_export");
 extern const char mysql_dump[] IMPORT("_ZTV17Query_result_dump");
 
 /* 0 until they are learnt. Any thread that learns one stores the same value. */
-static uint32_t lex_in_thd, table_in_reference;
+static uint32_t lex_in_thd, status_in_thd, table_in_reference;
 
 /* These counters lie just after those of the commands, and so seem to have the number that means
  * none. */
@@ -65,8 +72,9 @@ static bool is_no_command(const char *name)
 
 /* The commands' numbers differ by version, but each has a counter in one array, and SELECT's is the
  * first. Returns NULL for a number without one, as while a statement is parsed. */
-static const char *command_name(unsigned command)
+static const char *command_name(uintptr_t lex)
 {
+    uint32_t command = (uint32_t)object_word(lex + LEX_COMMAND);
     const struct counter *counter = command_counters;
     while (counter->name && strcmp(counter->name, "select") != 0)
         counter++;
@@ -88,6 +96,27 @@ static void learn_lex(void *thd, size_t size)
         lexes[i + 1] = i * WORD;
     }
     STORE(lex_in_thd, (uint32_t)get_command((const struct thd *)dummy));
+}
+
+/* MySQL has no getter for those flags, but a function that sets one. */
+static void learn_status(void *thd, size_t size)
+{
+    const uint32_t *dummy = thd;
+    note_no_index_used(thd);
+    for (uint32_t i = 0; i < size / sizeof *dummy; i++) {
+        if (dummy[i] == STATUS_NO_INDEX_USED)
+            STORE(status_in_thd, i * (uint32_t)sizeof *dummy);
+    }
+}
+
+/* Where it cannot be told, the batch is taken to go on. */
+static bool batch_goes_on(const struct thd *thd)
+{
+    if (!LOAD(status_in_thd) && note_no_index_used)
+        probe_with_dummy(learn_status);
+    uint32_t offset = LOAD(status_in_thd), status;
+    return !offset || !peek(&status, (uintptr_t)thd + offset, sizeof status) ||
+           (status & STATUS_MORE_RESULTS);
 }
 
 static bool is_own_table(uintptr_t word, size_t offset, void *reference)
@@ -197,26 +226,42 @@ static unsigned look_at_open_tables(struct thd *thd)
     return flags;
 }
 
-struct work_sight work_look(struct thd *thd, bool seeks_file)
+/* Returns 0 if nothing can be told at this moment. */
+static uintptr_t find_lex(struct thd *thd)
 {
     /* While MySQL reads its dictionary for a statement, the LEX describes that reading. */
     if (!get_command || !command_counters || (reads_dictionary && reads_dictionary(thd)))
-        return (struct work_sight){0};
+        return 0;
     /* Some words of the server's objects are stale, and point to memory that may go at any time. */
     if (!peek_is_one_step())
-        return (struct work_sight){0};
+        return 0;
     if (!LOAD(lex_in_thd))
         probe_with_dummy(learn_lex);
-    uintptr_t lex = LOAD(lex_in_thd) ? object_word((uintptr_t)thd + LOAD(lex_in_thd)) : 0;
+    return LOAD(lex_in_thd) ? object_word((uintptr_t)thd + LOAD(lex_in_thd)) : 0;
+}
+
+bool work_is_plain_read(struct thd *thd)
+{
+    uintptr_t lex = find_lex(thd);
+    const char *command = lex ? command_name(lex) : NULL;
+    return command && strcmp(command, "select") == 0 && !uses_routines(lex);
+}
+
+struct work_sight work_look(struct thd *thd, bool seeks_file)
+{
+    uintptr_t lex = find_lex(thd);
     unsigned flags = lex ? look_at_references(lex) : 0;
     if (!flags)
         return (struct work_sight){0};
     flags |= look_at_open_tables(thd) | (uses_routines(lex) ? WORK_ROUTINES : 0) |
-             (is_cluster_wide && is_cluster_wide(thd) ? WORK_CLUSTER : 0);
+             (is_cluster_wide && is_cluster_wide(thd) ? WORK_CLUSTER : 0) |
+             (probe_family() != FAMILY_MARIADB && batch_goes_on(thd) ? WORK_BATCH_GOES_ON : 0);
+    /* Since MySQL 8 a connection's own LEX is a block, of far less than LEX_SIZE. */
+    size_t size = size_min(live_size((const void *)lex, LEX_SIZE), LEX_SIZE);
     if (!seeks_file || !(mariadb_export || mysql_export))
         flags |= WORK_FILE_UNKNOWN;
-    else if (object_has(lex, LEX_SIZE, is_file_writer, NULL))
+    else if (object_has(lex, size, is_file_writer, NULL))
         flags |= WORK_SIDE_EFFECT;
-    return (struct work_sight){flags, command_name((uint32_t)object_word(lex + WORD)),
+    return (struct work_sight){flags, command_name(lex),
                                probe_family() == FAMILY_MARIADB ? get_query_id(thd) : 0};
 }

@@ -14,6 +14,8 @@ struct work_sight {
 
 /* To learn whether it writes a file takes some hundreds more. Without that, WORK_FILE_UNKNOWN. */
 struct work_sight work_look(struct thd *thd, bool seeks_file);
+/* Whether it seems to be a SELECT that calls no stored function. This is cheap, and no proof. */
+bool work_is_plain_read(struct thd *thd);
 
 /* Gives the first TABLE that the connection has open, or 0. Returns false if it cannot tell. */
 bool work_open_tables(struct thd *thd, uintptr_t *first);

@@ -139,7 +139,10 @@ class Harm(Scene):
             session = self.session()
             if not is_mariadb(self.server):
                 session.sql(f"BEGIN; SELECT {hog(60)} ; SELECT {hog(60)}; COMMIT")
+                session.sql(f'PREPARE s FROM "SELECT {hog(60)}"; EXECUTE s; DEALLOCATE PREPARE s')
                 self.assertEqual(guard.events("kill"), [])
+                self.assertRaises(SqlError, session.sql,
+                                  f'PREPARE s FROM "SELECT {RUNAWAY}"; EXECUTE s')
             self.assertRaises(SqlError, session.sql, f"DO 1; SELECT {RUNAWAY};")
 
     def test_an_export_is_known_after_light_runs_of_its_shape(self):

@@ -53,6 +53,8 @@ class Scene:
             stack.callback(lambda: self.server.alive() and self.server.sql(f"KILL {sleeper.id}"))
             stack.callback(lambda: self.server.alive() and lift(self.server))
             wait_until(lambda: "User sleep" in str(self.server.sql("SHOW PROCESSLIST")))
+            # A guard begins with this limit, and the hold of an earlier one lapses meanwhile.
+            leave(self.server, memory_status(self.server.pid)["VmRSS"] // 30)
             with guarding(self.server, "--exempt", "root", *flags) as guard:
                 leave(self.server, memory_status(self.server.pid)["VmRSS"] // 30)
                 yield guard
@@ -131,6 +133,13 @@ class Holds(Scene):
                     *(() if is_mariadb(self.server) else ["FLUSH TABLES WITH READ LOCK"])):
             with self.subTest(sql), self.no_room(), self.held():
                 self.server.sql(f"SET lock_wait_timeout = 25; {sql}")
+
+    def test_a_small_waiter_for_which_nobody_can_make_room_is_ended(self):
+        with connect(self.server) as session, guarding(self.server) as guard:
+            session.sql(REPORT)
+            leave(self.server, memory_status(self.server.pid)["VmRSS"] // 30)
+            self.assertRaises(SqlError, session.sql, REPORT)
+            self.assertLess(guard.wait_for("kill")["frees_bytes"], 8 * MIB)
 
     def test_it_ends_when_the_guard_stops(self):
         with self.no_room() as guard, self.held() as session:
