@@ -17,6 +17,9 @@
 
 /* A sweep is due after so many page faults. That bounds the zeros that wait for one. */
 #define SWEEP_FAULTS 1024
+/* MADV_POPULATE_READ saves a fault for each page that is read. Kernels before 5.14 refuse it. */
+#define POPULATE_READ 22
+#define POPULATE_PAGES_LEAST 8
 /* A server has 20 KiB of these lines as it starts. With more than fit, there is no sweep. */
 #define MAPS_SIZE (64 * KIB)
 /* The size of the table of descriptors, each of which costs a call. */
@@ -160,6 +163,9 @@ void zero_start_fill(char *start, size_t size, void *(*fill)(void *, int, size_t
     char *end = start + size, *done = start;
     if (!lock_depth && spots_is_heap((uintptr_t)start)) {
         char *page = (char *)round_up((uintptr_t)start, os_page_size);
+        if (size >= POPULATE_PAGES_LEAST * os_page_size)
+            OS_CALL(SYS_madvise, page, round_down((size_t)(end - page), os_page_size),
+                    POPULATE_READ);
         for (struct zero_spot *spot; page + os_page_size <= end; page += os_page_size) {
             if (!zero_bytes(page, os_page_size) || !(spot = zero_spot_at((uintptr_t)page)))
                 continue;
