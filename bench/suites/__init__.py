@@ -4,6 +4,7 @@ A new suite is a module here that defines SUITE, a row below, and a section in
 docs/contributing/benchmarks.md. To publish its figures, give it two markers in docs/results.md.
 """
 
+from bench.suites import commands
 from bench.suites import explain
 from bench.suites import extremes
 from bench.suites import faults
@@ -43,6 +44,7 @@ SUITES = (
     servers.SUITE,
     programs.SUITE,
     latency.SUITE,
+    commands.SUITE,
     top.SUITE,
     explain.SUITE,
     outside.SUITE,

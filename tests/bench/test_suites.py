@@ -1,5 +1,6 @@
 """Runs the suites very briefly, to show that they work. No assertion is about speed."""
 
+import re
 import sys
 import unittest
 
@@ -109,6 +110,13 @@ class Suites(unittest.TestCase):
         row = tables("outside", "--server", "mariadb")["outside"]["mariadb"]
         self.assertGreater(row["RSS in MiB"], 64)
         self.assertGreater(row["p99 in ms, while read"], 0)
+
+    def test_commands_has_every_command(self):
+        found = tables("commands", "--server", "mariadb")["commands"]
+        listed = (paths.SOURCE / "prof/tally/cli/commands.def").read_text()
+        self.assertEqual({re.match(r"\w+", row)[0] for row in found},
+                         set(re.findall(r"^COMMAND\((\w+)", listed, re.MULTILINE)))
+        self.assertEqual(len(found["explain"]), 4)
 
     def test_top(self):
         found = tables("top", "--server", "mariadb")
