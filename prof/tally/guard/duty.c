@@ -120,10 +120,12 @@ static void call_for_person(struct duty *duty, const struct candidate *cause)
     bool is_news = !duty->named ||
                    (cause && id != duty->named &&
                     (duty->named == NAMED_NOBODY || duty->polled_ms - duty->named_ms >= POLL_MS));
+    is_news |= cause && id == duty->named && duty->is_named_unsure && !cause->safety.lacks_stack;
     duty->needed_ms = duty->polled_ms;
     if (!is_news || (cause && cause->shelter == SHELTER_HANDLED))
         return;
     duty->named = id;
+    duty->is_named_unsure = cause && cause->safety.lacks_stack;
     duty->named_ms = duty->polled_ms;
     struct pool pool = {0};
     struct guard_event event = event_of(duty, "no_kill", cause);

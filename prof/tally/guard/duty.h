@@ -54,7 +54,8 @@ struct duty {
     struct herd herd;
     int64_t needed_ms; /* when a person was last needed */
     int64_t named_ms;
-    uint64_t named; /* whom the log has named since then: an id, or NAMED_NOBODY; else 0 */
+    uint64_t named;       /* whom the log has named since then: an id, or NAMED_NOBODY; else 0 */
+    bool is_named_unsure; /* its stack was missing just then, so the reason is given again */
 };
 
 /* Reads the server's landmarks, and takes the lease. */
