@@ -139,8 +139,9 @@ class MariaDb(Cases, unittest.TestCase):
 
             prepare(other)
             with guarding(other, "--session-cap", "32M") as guard:
-                other.sql(other.value("SELECT CONCAT('KILL ', MIN(ID)) FROM"
-                                      " information_schema.PROCESSLIST WHERE COMMAND = 'Sleep'"))
+                other.sql(wait_until(lambda: other.value(
+                    "SELECT CONCAT('KILL ', MIN(ID)) FROM information_schema.PROCESSLIST"
+                    " WHERE COMMAND = 'Sleep'")))
                 guard.wait_for("guarding", count=2)
                 other.kill()
                 other.start()

@@ -1,6 +1,8 @@
 """Five kinds of load, each a fixed amount of work, so that it can be repeated on another allocator.
 The connections that a load leaves open last until the server stops."""
 
+from support import wait_until
+
 TABLES = 300
 SORT = "SELECT id FROM sbtest1 ORDER BY c LIMIT 9000, 1"
 GROUPING = "SELECT COUNT(*) FROM (SELECT c, COUNT(*) FROM sbtest1 GROUP BY c) AS grouped"
@@ -33,6 +35,7 @@ def closed_reports(server):
         each_runs(sessions, sql)
     for session in sessions:
         session.close()
+    wait_until(lambda: server.sql("SHOW STATUS LIKE 'Threads_connected'")[0][1] == "1")
 
 
 def many_tables(server):

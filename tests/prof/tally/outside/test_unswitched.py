@@ -66,7 +66,8 @@ class OnGlibc:
         self.assertIn("idle connections", checks["meanwhile"]["change"])
         self.assertLess(answer["expected_rss"], 0.9 * answer["rss"])
 
-    def test_it_is_explained_while_its_heap_changes(self):
+    def test_while_its_heap_changes_it_is_explained(self):
+        """By its name it runs last, since the server goes on purging after the load."""
         self.server.sysbench_prepare(1, 2000)
         with self.server.under_load(8):
             shares = sorted(abs(answer["categories"]["unexplained"]) / answer["rss"]
