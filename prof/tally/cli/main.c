@@ -24,7 +24,7 @@ static void print_overview(FILE *out)
           "Usage: tally COMMAND [ARGUMENTS]\n\nCommands:\n",
           out);
     for (const struct command *const *command = commands; *command != NULL; command++)
-        fprintf(out, "  %-9s %s\n", (*command)->name, (*command)->summary);
+        fprintf(out, "  %-10s %s\n", (*command)->name, (*command)->summary);
     fputs("\nTARGET is a pid or a process name. SOURCE is a TARGET, a recording, or a heap\n"
           "file from tallymalloc, jemalloc or gperftools.\n\n"
           "Examples:\n"

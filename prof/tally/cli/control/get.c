@@ -147,7 +147,7 @@ static int run(const struct arguments *arguments)
 const struct command get_command = {
     .name = "get",
     .usage = "TARGET [NAME] [--json]",
-    .summary = "read a statistic or a setting of a process",
+    .summary = "Read a statistic or a setting of a process",
     .description = "NAME is a name that mallctl takes, and its bare value is printed. The start\n"
                    "of a name lists all below it, with what each means; no NAME lists them all.\n",
     .examples = "tally get mysqld stats.allocated\n"

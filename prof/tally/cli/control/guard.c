@@ -75,7 +75,7 @@ static int run(const struct arguments *arguments)
 const struct command guard_command = {
     .name = "guard",
     .usage = "TARGET [OPTIONS] -- CLIENT COMMAND",
-    .summary = "keep a server under its limit: large statements wait, and a runaway is ended",
+    .summary = "Keep a server under its limit, by holding or ending statements",
     .description =
         "Runs beside a MySQL or MariaDB server until it is interrupted. A large statement\n"
         "that asks for memory which is not there waits, so that others can finish. One\n"

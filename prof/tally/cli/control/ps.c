@@ -138,7 +138,7 @@ static int run(const struct arguments *arguments)
 const struct command ps_command = {
     .name = "ps",
     .usage = "[--json]",
-    .summary = "list the processes that run on tallymalloc",
+    .summary = "List the processes that run on tallymalloc",
     .description = "The largest comes first. A process is \"too small\" until it has a second\n"
                    "thread or 32 MiB of heap. Only root sees other users' small processes.\n",
     .examples = "tally ps\n"

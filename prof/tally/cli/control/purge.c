@@ -83,7 +83,7 @@ static int run(const struct arguments *arguments)
 const struct command purge_command = {
     .name = "purge",
     .usage = "TARGET [--json]",
-    .summary = "return a process's free memory to the system now",
+    .summary = "Return a process's free memory to the system now",
     .description = "Empties the threads' caches and gives back every free page, without waiting\n"
                    "for decay. The process goes on running. Pages that were never touched count\n"
                    "as returned, so RSS may fall by less.\n",

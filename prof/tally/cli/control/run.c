@@ -155,7 +155,7 @@ static int run_program(const struct arguments *arguments)
 const struct command run_command = {
     .name = "run",
     .usage = "[OPTIONS] -- COMMAND [ARGUMENTS]",
-    .summary = "run a program on tallymalloc and record it",
+    .summary = "Run a program on tallymalloc and record it",
     .description = "Signals and the exit status are passed on. When the program ends, a summary\n"
                    "goes to standard error and the recording is saved with its names. If it\n"
                    "starts other processes, the one with the largest heap is saved.\n",

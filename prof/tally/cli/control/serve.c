@@ -179,7 +179,7 @@ static int run(const struct arguments *arguments)
 const struct command serve_command = {
     .name = "serve",
     .usage = "TARGET [OPTIONS]",
-    .summary = "serve metrics and profiles over HTTP",
+    .summary = "Serve metrics and profiles over HTTP",
     .description = "Serves Prometheus metrics at /metrics until it is interrupted, and follows\n"
                    "the process across restarts. It is read-only, and has no authentication.\n"
                    "So beyond loopback it names no database user, unless --users is given.\n",

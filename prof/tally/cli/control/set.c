@@ -17,7 +17,7 @@ static int run(const struct arguments *arguments)
 const struct command set_command = {
     .name = "set",
     .usage = "TARGET NAME [VALUE]",
-    .summary = "change a setting of a running process",
+    .summary = "Change a setting of a running process",
     .description = "VALUE is spelled as in the options file; an action takes none. The change\n"
                    "lasts until the process ends. `tally get TARGET` marks what can be set.\n"
                    "Names that would make the process write a file are refused.\n",
