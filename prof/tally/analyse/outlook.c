@@ -99,17 +99,31 @@ const struct timeline_point *outlook_settled(const struct profile *profile)
     return settled;
 }
 
+/* The heap's peak is dated by its requests, but its use is that of when their pages were touched.
+ */
+static uint64_t reached_ms(const struct timeline *timeline, struct high_point top, double least)
+{
+    uint64_t ms = top.point->head.time_ms;
+    for (const struct timeline_point *point = timeline_nearest(timeline, ms);
+         top.point == &timeline->peak && point < timeline_last(timeline) &&
+         used_bytes(point) < top.bytes - least &&
+         point_requested(point + 1) > point_requested(top.point) - least;
+         point++)
+        ms = size_max(ms, point[1].head.time_ms);
+    return ms;
+}
+
 /* The square of the rise over its time is greatest at the foot of an even climb. It prefers 100 MiB
  * in 2 s to the 1,000 MiB of the hour that ends with them. */
 const struct timeline_point *outlook_foot(const struct profile *profile, struct high_point top,
                                           double least)
 {
     const struct timeline_point *foot = NULL, *point = outlook_settled(profile);
-    uint64_t top_ms = top.point->head.time_ms;
+    uint64_t top_ms = top.point->head.time_ms, end_ms = reached_ms(profile->timeline, top, least);
     for (double best = 0; point <= timeline_last(profile->timeline) && point->head.time_ms < top_ms;
          point++) {
         double rise = top.bytes - used_bytes(point);
-        double steepness = rise * rise / (double)(top_ms - point->head.time_ms);
+        double steepness = rise * rise / (double)(end_ms - point->head.time_ms);
         if (rise >= least && steepness > best) {
             best = steepness;
             foot = point;

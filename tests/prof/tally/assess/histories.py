@@ -5,7 +5,7 @@ from prof.tally.html.invented import CHANGES, MIB, POINT, START_UNIX_MS, UNTOUCH
 
 SESSIONS, SESSION = 29, 30
 OPEN, RUNNING, SYSTEM = 1, 2, 8
-EXIT = 8
+PEAK, EXIT = 4, 8
 FILES = 50 * MIB
 QUERY = ("mysql_execute_command", "dispatch_command", "handle_connection", "start_thread")
 
@@ -51,6 +51,12 @@ class History(Recording):
             self.time_ms += self.interval_ms
             self.history += self._moment(1)
         return self
+
+    def mark_peak(self, time_ms):
+        """The present state is that of the heap's peak, which is dated earlier."""
+        now_ms, self.time_ms = self.time_ms, time_ms
+        self.history += self._moment(PEAK)
+        self.time_ms = now_ms
 
     def save(self, folder, ending=None):
         """With no `ending` the server was killed."""

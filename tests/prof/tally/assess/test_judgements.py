@@ -149,6 +149,17 @@ class Sessions(Judgement):
         self.assertIn("sort_buffer_size", found["past_peak"]["change"])
         self.assertEqual(self.answer["kills"], [])
 
+    def test_a_peak_whose_pages_are_touched_late_is_blamed_from_its_start(self):
+        history = History(limit=2500).tick(120)
+        asked_ms = history.time_ms + 1010
+        for resident in 14, 16, 18, 20:
+            crowd(history, 100, "report", "sort", 20, resident=resident, shape=SORT)
+            history.tick()
+        history.mark_peak(asked_ms)
+        history.sessions.clear()
+        cause = self.judge(history.tick(30))["past_peak"]["cause"]
+        self.assert_cause(cause, 2000, kind="crowd", sessions=100)
+
     def test_the_session_that_filled_a_shared_cache_is_not_the_cause(self):
         history = History(limit=1000)
         history.session(1, "loader", "transactions", 26)
