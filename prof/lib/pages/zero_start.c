@@ -20,6 +20,8 @@
 /* MADV_POPULATE_READ saves a fault for each page that is read. Kernels before 5.14 refuse it. */
 #define POPULATE_READ 22
 #define POPULATE_PAGES_LEAST 8
+/* Until its mark is set, such a page looks resident to an audit. So few are mapped at a time. */
+#define POPULATE_PAGES_MOST 128
 /* A server has 20 KiB of these lines as it starts. With more than fit, there is no sweep. */
 #define MAPS_SIZE (64 * KIB)
 /* The size of the table of descriptors, each of which costs a call. */
@@ -157,16 +159,24 @@ static void sweep_if_due(void)
     sweep_if_alone();
 }
 
+/* Returns the end of the pages that it has dealt with. */
+static char *map_ahead(char *page, const char *end)
+{
+    size_t count = size_min((size_t)(end - page) >> os_page_shift, POPULATE_PAGES_MOST);
+    if (count >= POPULATE_PAGES_LEAST)
+        OS_CALL(SYS_madvise, page, count << os_page_shift, POPULATE_READ);
+    return page + (count << os_page_shift);
+}
+
 /* Under a lock the caller is the library itself, or a signal handler that has interrupted it. */
 void zero_start_fill(char *start, size_t size, void *(*fill)(void *, int, size_t))
 {
     char *end = start + size, *done = start;
     if (!lock_depth && spots_is_heap((uintptr_t)start)) {
         char *page = (char *)round_up((uintptr_t)start, os_page_size);
-        if (size >= POPULATE_PAGES_LEAST * os_page_size)
-            OS_CALL(SYS_madvise, page, round_down((size_t)(end - page), os_page_size),
-                    POPULATE_READ);
+        char *mapped = page;
         for (struct zero_spot *spot; page + os_page_size <= end; page += os_page_size) {
+            mapped = page < mapped ? mapped : map_ahead(page, end);
             if (!zero_bytes(page, os_page_size) || !(spot = zero_spot_at((uintptr_t)page)))
                 continue;
             zero_mark(spot, (uintptr_t)page, MARK_SHARED | MARK_DROPPED);
