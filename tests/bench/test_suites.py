@@ -114,9 +114,9 @@ class Suites(unittest.TestCase):
     def test_commands_has_every_command(self):
         found = tables("commands", "--server", "mariadb")["commands"]
         listed = (paths.SOURCE / "prof/tally/cli/commands.def").read_text()
-        self.assertEqual({re.match(r"\w+", row)[0] for row in found},
+        self.assertEqual({re.match(r"\w+", row)[0] for row in found["mariadb, large, live"]},
                          set(re.findall(r"^COMMAND\((\w+)", listed, re.MULTILINE)))
-        self.assertEqual(len(found["explain"]), 4)
+        self.assertEqual(len(found), 4)
 
     def test_top(self):
         found = tables("top", "--server", "mariadb")

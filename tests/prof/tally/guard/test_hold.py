@@ -53,8 +53,6 @@ class Scene:
             stack.callback(lambda: self.server.alive() and self.server.sql(f"KILL {sleeper.id}"))
             stack.callback(lambda: self.server.alive() and lift(self.server))
             wait_until(lambda: "User sleep" in str(self.server.sql("SHOW PROCESSLIST")))
-            # A guard begins with this limit, and the hold of an earlier one lapses meanwhile.
-            leave(self.server, memory_status(self.server.pid)["VmRSS"] // 30)
             with guarding(self.server, "--exempt", "root", *flags) as guard:
                 leave(self.server, memory_status(self.server.pid)["VmRSS"] // 30)
                 yield guard
@@ -167,6 +165,8 @@ class Holds(Scene):
                           "SELECT * FROM numbers WHERE n = 1 LOCK IN SHARE MODE"):
                 self.assert_no_wait(USER, "BEGIN", first, REPORT)
         for flag in "--dry-run", "--no-hold":
+            # The hold of the guard before takes a moment to lapse.
+            tally("set", self.server.pid, "tally.guard.grants", 1 << 62)
             with self.no_room(flag):
                 self.assert_no_wait(USER, REPORT)
 
