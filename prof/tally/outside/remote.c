@@ -14,6 +14,10 @@
 /* Progress is told after this much, or after this long. */
 #define PROGRESS_BYTES (10240 * MIB)
 #define PROGRESS_MS 5000
+/* A query that waits for our CPU gets it at the next rest, and not milliseconds later. A low
+ * priority would do that too, but could keep us off the CPU while we hold the lock of the process's
+ * map. */
+#define FINDS_PER_REST 4
 
 static void tell_progress(struct remote *remote)
 {
@@ -29,6 +33,8 @@ static void find(struct page_source *source, uint64_t address, size_t pages, boo
                  bool *resident)
 {
     struct remote *remote = (struct remote *)source;
+    if (++remote->finds % FINDS_PER_REST == 0)
+        usleep(1);
     uint64_t entries[WINDOW_PAGES_MOST];
     uint64_t wanted = is_file ? PAGEMAP_PRESENT : PAGEMAP_PRESENT | PAGEMAP_EXCLUSIVE;
     ssize_t size = pread(remote->pagemap, entries, pages * sizeof *entries,

@@ -20,6 +20,7 @@ struct remote {
     uint64_t seen_to, done;  /* the end of the highest page so far, and the resident bytes below */
     uint64_t told;
     int64_t told_ms;
+    unsigned finds;
 };
 
 /* Returns false if we may not see which pages it has. */
