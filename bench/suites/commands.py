@@ -43,8 +43,8 @@ def _ask(run: Run, command: str, source: int | Path) -> None:
 
 
 def _start_guard(run: Run, server: Server) -> None:
-    command = [run.build / "tally", "guard", server.pid, "--dry-run", "--", *server.client_command()]
-    with programs.running(command, preload=None) as guard:
+    with programs.running([run.build / "tally", "guard", server.pid, "--dry-run", "--",
+                           *server.client_command()], preload=None) as guard:
         if not (guard.stdout and guard.stdout.readline()):
             raise BenchError("the guard did not start")
 
