@@ -55,5 +55,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CHECK(!elf_code_segment(&elf, 0, &code) || code.p_type == PT_LOAD);
     look_up(&elf, elf_find_symbols);
     look_up(&elf, elf_find_unwind_entries);
+    Elf64_Sym symbol;
+    uint64_t function = elf_section(&elf, ".text").address;
+    CHECK(!elf_find_override(&elf, "1a", "1b", function, &symbol) || symbol.st_size);
     return 0;
 }

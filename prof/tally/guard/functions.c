@@ -11,6 +11,7 @@
 struct reading {
     struct functions *functions;
     uint64_t bias;
+    uint64_t aria_write_row; /* at link time, or 0 */
 };
 
 static void add_landmark(const Elf64_Sym *symbol, const char *name, void *context)
@@ -18,10 +19,23 @@ static void add_landmark(const Elf64_Sym *symbol, const char *name, void *contex
     struct reading *reading = context;
     unsigned signs = symbol->st_size ? symbol_signs(name) : 0;
     uint64_t start = reading->bias + symbol->st_value;
+    if (strcmp(name, "_ZN8ha_maria9write_rowEPKh") == 0)
+        reading->aria_write_row = symbol->st_value;
     if (signs)
         *ARRAY_PUSH(reading->functions->landmarks) =
             (struct landmark){start, start + symbol->st_size, signs,
                               pool_copy(&reading->functions->pool, name, strlen(name))};
+}
+
+/* MariaDB does not export the function that adds a row to a temporary table in memory, and its
+ * later builds have inlined the caller that it does export. */
+static void read_landmarks(const struct elf *elf, struct reading *reading)
+{
+    elf_visit_functions(elf, add_landmark, reading);
+    Elf64_Sym symbol;
+    if (reading->aria_write_row &&
+        elf_find_override(elf, "7ha_heap", "8ha_maria", reading->aria_write_row, &symbol))
+        add_landmark(&symbol, "_ZN7ha_heap9write_rowEPKh", reading);
 }
 
 /* Landmarks do not overlap, but one can have two names, and be in both tables of symbols. */
@@ -39,8 +53,7 @@ bool functions_read(struct functions *functions, struct profile *profile, struct
         struct module *module = &profile->modules.items[i];
         struct binary binary = {0};
         if (module->is_main && binary_find(&search, module, &binary) == FOUND)
-            elf_visit_functions(&binary.elf, add_landmark,
-                                &(struct reading){functions, module->bias});
+            read_landmarks(&binary.elf, &(struct reading){functions, module->bias, 0});
         binary_close(&binary);
     }
     search_end(&search);

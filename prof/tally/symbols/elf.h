@@ -49,3 +49,8 @@ void elf_visit_functions(const struct elf *elf, elf_visitor *visit, void *contex
  * symbol, or the .eh_frame entry, whose extent holds the address. */
 void elf_find_symbols(const struct elf *elf, struct lookup *lookups, size_t count);
 void elf_find_unwind_entries(const struct elf *elf, struct lookup *lookups, size_t count);
+
+/* Gives the address and the size of the function of `class` that overrides the same virtual one as
+ * a known function of `sibling` does. Classes go by their mangled names. Fails in any doubt. */
+bool elf_find_override(const struct elf *elf, const char *class, const char *sibling,
+                       uint64_t siblings_function, Elf64_Sym *symbol);

@@ -139,6 +139,11 @@ class Holds(Scene):
             self.assertRaises(SqlError, session.sql, REPORT)
             self.assertLess(guard.wait_for("kill")["frees_bytes"], 8 * MIB)
 
+    def test_a_grouping_waits_in_its_temporary_table(self):
+        with self.no_room(), self.held("SELECT c FROM orders GROUP BY c ORDER BY NULL") as session:
+            self.server.sql(f"KILL QUERY {session.id}")
+            self.assertRaises(SqlError, session.receive)
+
     def test_it_ends_when_the_guard_stops(self):
         with self.no_room() as guard, self.held() as session:
             guard.process.send_signal(signal.SIGSTOP)
