@@ -4,6 +4,7 @@
 #include "prof/tally/cli/base/arguments.h"
 #include "prof/tally/mysql/analysis/servers.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -63,6 +64,8 @@ static FILE *capture(struct printed *printed)
 
 static int run_captured(const struct arguments *arguments, struct printed *out, struct printed *err)
 {
+    /* The demangler's library keeps the streams that it finds as it is loaded. */
+    dlopen("libstdc++.so.6", RTLD_LAZY);
     real_stdout = stdout;
     real_stderr = stderr;
     stdout = capture(out);

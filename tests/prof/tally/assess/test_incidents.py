@@ -22,6 +22,8 @@ def ask(*words):
 
 
 class Incidents:
+    sort_flags = ()
+
     def start(self, *flags):
         folder = self.enterContext(tempfile.TemporaryDirectory(prefix="tally-incident-"))
         self.server = self.enterContext(Server(
@@ -76,7 +78,7 @@ class Incidents:
 
     def test_a_herd_while_it_runs_and_once_it_is_over(self):
         self.start("--sort-buffer-size=32M", "--max-connections=60",
-                   "--innodb-buffer-pool-size=16M")
+                   "--innodb-buffer-pool-size=16M", *self.sort_flags)
         self.server.sysbench_prepare(1, self.rows)
         herd = [self.connect() for _ in range(24)]
         self.leave_room(100)
@@ -101,6 +103,7 @@ class Incidents:
 
 class MariaDb(Incidents, unittest.TestCase):
     kind, rows = "mariadb", 30000
+    sort_flags = ["--character-set-server=latin1"]  # The longer keys of utf8mb4 go to the disk.
 
     def test_untouched_caches_and_clients_that_connect_are_no_alarm(self):
         with Server(self.kind, options="memory_limit:512M") as server:
