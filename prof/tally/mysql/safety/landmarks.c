@@ -62,15 +62,15 @@ static const struct {
      "_ZN6String6append _ZN13Binary_string11realloc_raw _ZN13Binary_string7reserve "
      "_ZN8Json_domnw "},
     /* An engine can call back into the server while it has a page latched, and the tables of
-     * information_schema are filled under the server's own latches. So is the list of open files.
-     */
+     * information_schema are filled under the server's own latches. So are the list of open files
+     * and the answer to SHOW EXPLAIN. */
     {SIGN_LATCH,
      "_ZN7handler17ha_index_read_map _ZN7handler21ha_index_read_idx_map "
      "_ZN7handler22ha_index_read_last_map _ZN7handler13ha_index_next "
      "_ZN7handler18ha_index_next_same _ZN7handler13ha_index_prev _ZN7handler14ha_index_first "
      "_ZN7handler13ha_index_last _ZN7handler11ha_rnd_next _ZN7handler10ha_rnd_pos "
      "_ZN7handler7ha_open _Z24get_schema_tables_result _Z32do_fill_information_schema_table "
-     "_Z25schema_table_store_record "
+     "_Z25schema_table_store_record _ZN10Apc_target20process_apc_requests "
      "create_temp_file _Z16create_temp_file "},
 };
 

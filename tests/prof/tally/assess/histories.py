@@ -30,6 +30,7 @@ class History(Recording):
     def __init__(self, limit, pool=128):
         super().__init__("mysqld")
         self.limit, self.others = limit, 0
+        self.late = 0  # of the sites' bytes, those that came after a point's counters were read
         self.keys = {part: self.site(*stack, mapped=part in MAPPED)
                      for part, stack in STACKS.items()}
         self.parts, self.sessions = {}, {}
@@ -92,8 +93,9 @@ class History(Recording):
         (heap, live), (mapped, filled) = (
             [sum(site[field] for key, site in sites.items() if key % 2 == kind) for field in (0, 1)]
             for kind in (0, 1))
+        live -= self.late * MIB
         own = live + filled + MIB
         return [*records, wire.record(
             POINT, self.time_ms, START_UNIX_MS + self.time_ms, flags, own + FILES, own, FILES, 0, 0,
-            0, 40, self.limit * MIB, 1, own + int(self.others * MIB), heap, 0, 0, 0, 0, 0, MIB,
-            heap, mapped, MIB // 2, live, 0, 0, 0, 0, MIB, filled, 0, FILES)]
+            0, 40, self.limit * MIB, 1, own + int(self.others * MIB), heap - self.late * MIB,
+            0, 0, 0, 0, 0, MIB, heap, mapped, MIB // 2, live, 0, 0, 0, 0, MIB, filled, 0, FILES)]

@@ -160,6 +160,15 @@ class Sessions(Judgement):
         cause = self.judge(history.tick(30))["past_peak"]["cause"]
         self.assert_cause(cause, 2000, kind="crowd", sessions=100)
 
+    def test_a_climb_does_not_start_at_a_point_that_was_taken_in_the_midst_of_it(self):
+        history = History(limit=2500).tick(120)
+        crowd(history, 100, "report", "sort", 20, shape=SORT)
+        history.late = 2000
+        history.tick().late = 0
+        history.tick().sessions.clear()
+        cause = self.judge(history.tick(30))["past_peak"]["cause"]
+        self.assert_cause(cause, 2000, kind="crowd", sessions=100)
+
     def test_the_session_that_filled_a_shared_cache_is_not_the_cause(self):
         history = History(limit=1000)
         history.session(1, "loader", "transactions", 26)
