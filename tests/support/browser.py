@@ -84,6 +84,9 @@ class Browser:
         self.messages()
         self.requests()
         self._call("/url", url=path.as_uri() + fragment)
+        # The driver can answer while a large page still loads.
+        wait_until(lambda: self.script(
+            "return location.protocol == 'file:' && document.readyState == 'complete'"))
 
     def reload(self) -> None:
         self._call("/refresh")
