@@ -85,8 +85,8 @@ class Browser:
         self.requests()
         self._call("/url", url=path.as_uri() + fragment)
         # The driver can answer while a large page still loads.
-        wait_until(lambda: self.script(
-            "return location.protocol == 'file:' && document.readyState == 'complete'"))
+        wait_until(lambda: bool(self.script(
+            "return location.protocol == 'file:' && document.readyState == 'complete'")))
 
     def reload(self) -> None:
         self._call("/refresh")

@@ -32,8 +32,9 @@ class AnyServer:
     def setUpClass(cls):
         # As in production, the server gives up root, and with it its view of its page tables.
         user = "nobody" if os.geteuid() == 0 and cls.kind == "mariadb" else None
+        # InnoDB writes out the full-text cache in the background once a tenth of it is full.
         cls.server = Server(cls.kind, options="lg_prof_sample:17", user=user,
-                            flags=["--log-bin", "--server-id=1"])
+                            flags=["--log-bin", "--server-id=1", "--innodb-ft-cache-size=80000000"])
         cls.addClassCleanup(cls.server.close)
         cls.pid = cls.server.start().pid
 
