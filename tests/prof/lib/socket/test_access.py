@@ -1,5 +1,6 @@
 """Who is admitted, and how tally knows that it has reached the process it meant."""
 
+import contextlib
 import ctypes
 import os
 import shutil
@@ -145,20 +146,26 @@ class Identity(SubjectTest):
     def ask_mock(self, answer, *phrases):
         """Has this process pose as one on the library, and answer with `answer(connection)`."""
         listener = self.listen(os.getpid(), ".mock")
-        named = threading.Event()
+        listener.settimeout(0.05)
+        named, done = threading.Event(), threading.Event()
 
         def serve():
             ctypes.CDLL(None).prctl(PR_SET_NAME, b"tally_socket")
             named.set()
-            with listener, listener.accept()[0] as connection:
-                connection.recv(8192)
-                answer(connection)
+            while not done.is_set():  # Any `tally ps` on the machine connects too.
+                with contextlib.suppress(OSError), listener.accept()[0] as connection:
+                    if connection.recv(8192):
+                        answer(connection)
 
         thread = threading.Thread(target=serve, daemon=True)
         thread.start()
         named.wait()
-        self.assert_fails(["get", os.getpid()], *phrases)
-        thread.join()
+        try:
+            self.assert_fails(["get", os.getpid()], *phrases)
+        finally:
+            done.set()
+            thread.join()
+            listener.close()
 
     def test_answer_from_another_process_is_refused(self):
         def delegate(connection):
