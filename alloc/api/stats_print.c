@@ -32,11 +32,6 @@ static bool wants_class(const struct printer *printer, size_t index)
            wants(printer, class->kind == KIND_SMALL ? 'b' : 'l');
 }
 
-static bool is_under(const char *name, const char *branch)
-{
-    return starts_with(name, branch);
-}
-
 /* Reads a name, unless it is one that statistics do not show. */
 static bool read_shown(const struct printer *printer, struct ctl_call *call)
 {
@@ -87,8 +82,8 @@ static void add_json_leaf(void *context, const char *name, struct ctl_call *call
 {
     struct printer *printer = context;
     /* jemalloc has the arenas beside "stats", not inside it. */
-    bool misplaced = printer->hidden == 0 && is_under(name, "stats.arenas.");
-    if (misplaced || (is_under(name, "tally.class.") && !wants_class(printer, call->index)) ||
+    bool misplaced = printer->hidden == 0 && starts_with(name, "stats.arenas.");
+    if (misplaced || (starts_with(name, "tally.class.") && !wants_class(printer, call->index)) ||
         !read_shown(printer, call))
         return;
     const char *key = move_to_branch(printer, name + printer->hidden);
