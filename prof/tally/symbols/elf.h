@@ -22,6 +22,11 @@ struct elf_bytes {
     uint64_t address; /* at link time */
 };
 
+INLINE bool elf_holds(const struct elf_bytes *bytes, uint64_t address)
+{
+    return address - bytes->address < bytes->size;
+}
+
 /* Returns false if the bytes are not such a file. They must outlive `elf`. */
 bool elf_parse(struct elf *elf, const void *data, size_t size);
 
@@ -50,7 +55,21 @@ void elf_visit_functions(const struct elf *elf, elf_visitor *visit, void *contex
 void elf_find_symbols(const struct elf *elf, struct lookup *lookups, size_t count);
 void elf_find_unwind_entries(const struct elf *elf, struct lookup *lookups, size_t count);
 
+/* More than the server's class of storage engines has. */
+#define ELF_METHODS_MOST 256
+
+/* The virtual functions of a class, in the order of its table. A slot is 0 if its function is pure
+ * or in another file, and past the end. */
+struct elf_methods {
+    uint64_t slots[ELF_METHODS_MOST];
+};
+
+/* Classes go by their mangled names. All slots are 0 in any doubt. */
+struct elf_methods elf_find_methods(const struct elf *elf, const char *class);
+/* Returns how many slots hold the function, and gives the last of them. */
+size_t elf_method_uses(const struct elf_methods *methods, uint64_t function, size_t *slot);
+
 /* Gives the address and the size of the function of `class` that overrides the same virtual one as
- * a known function of `sibling` does. Classes go by their mangled names. Fails in any doubt. */
+ * a known function of `sibling` does. Fails in any doubt. */
 bool elf_find_override(const struct elf *elf, const char *class, const char *sibling,
                        uint64_t siblings_function, Elf64_Sym *symbol);

@@ -1,68 +1,89 @@
-/* Finds a virtual function of a stripped program, by the type information of the C++ ABI:
+/* Finds the virtual functions of a stripped program, by the type information of the C++ ABI:
  *
- *     table:  | type | function | function | ...
- *                \--> | - | name |
- *                            \--> "7ha_heap"
+ *     table:  | 0 | type | function | function | ...
+ *                    \--> | - | name |
+ *                                \--> "7ha_heap"
  *
- * In a position-independent program each of these pointers has a relocation. */
+ * The type information of a subclass points to the same type, but no 0 comes before that. */
 #include "prof/tally/symbols/elf.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define POINTER_SIZE 8
-/* Of a table, and of the function. */
-#define SIZE_MOST (4 * KIB)
+#define FUNCTION_SIZE_MOST (4 * KIB)
 
-struct pointers {
-    struct elf_bytes relocations, texts;
-};
-
-/* Gives the next pointer from byte `*at` of the relocations on. */
-static bool next_pointer(const struct pointers *pointers, size_t *at, Elf64_Rela *pointer)
+static uint64_t pointer_at(const struct elf_bytes *bytes, size_t index)
 {
-    while (*at + sizeof *pointer <= pointers->relocations.size) {
-        memcpy(pointer, pointers->relocations.data + *at, sizeof *pointer);
-        *at += sizeof *pointer;
-        if (pointer->r_info == R_X86_64_RELATIVE || pointer->r_info == R_AARCH64_RELATIVE)
-            return true;
-    }
-    return false;
+    uint64_t pointer = 0;
+    if (index < bytes->size / POINTER_SIZE)
+        memcpy(&pointer, bytes->data + index * POINTER_SIZE, POINTER_SIZE);
+    return pointer;
 }
 
-/* Where the pointer to `target` lies, or with `text` the one to that. 0 unless there is just one.
- */
-static uint64_t only_pointer(const struct pointers *pointers, uint64_t target, const char *text)
+static bool is_text_at(const struct elf_bytes *texts, uint64_t address, const char *text)
 {
-    const struct elf_bytes *texts = &pointers->texts;
-    uint64_t place = 0, count = 0;
-    Elf64_Rela each;
-    for (size_t at = 0; next_pointer(pointers, &at, &each);) {
-        uint64_t offset = (uint64_t)each.r_addend - texts->address;
-        if (text ? offset < texts->size && texts->size - offset > strlen(text) &&
-                       memcmp(texts->data + offset, text, strlen(text) + 1) == 0
-                 : (uint64_t)each.r_addend == target) {
-            place = each.r_offset;
-            count++;
+    size_t offset = address - texts->address;
+    return elf_holds(texts, address) && texts->size - offset > strlen(text) &&
+           strcmp((const char *)texts->data + offset, text) == 0;
+}
+
+/* Where in `tables` the first function of the class is. 0 unless it has one name and one table. */
+static size_t find_table(const struct elf_bytes *tables, const struct elf_bytes *texts,
+                         const char *class)
+{
+    size_t count = tables->size / POINTER_SIZE, names = 0, found = 0, table = 0;
+    uint64_t type = 0;
+    for (size_t i = 1; i < count; i++) {
+        if (is_text_at(texts, pointer_at(tables, i), class)) {
+            type = tables->address + (i - 1) * POINTER_SIZE;
+            names++;
         }
     }
-    return count == 1 ? place : 0;
+    for (size_t i = 1; names == 1 && i < count; i++) {
+        if (pointer_at(tables, i) == type && pointer_at(tables, i - 1) == 0) {
+            table = i + 1;
+            found++;
+        }
+    }
+    return found == 1 ? table : 0;
 }
 
-static uint64_t table_of(const struct pointers *pointers, const char *class)
+struct elf_methods elf_find_methods(const struct elf *elf, const char *class)
 {
-    uint64_t name = only_pointer(pointers, 0, class);
-    return name ? only_pointer(pointers, name - POINTER_SIZE, NULL) : 0;
+    struct elf_bytes tables = elf_section(elf, ".data.rel.ro"), texts = elf_section(elf, ".rodata");
+    struct elf_bytes code = elf_section(elf, ".text");
+    struct elf_methods methods = {0};
+    size_t table = find_table(&tables, &texts, class);
+    for (size_t slot = 0; table && slot < ELF_METHODS_MOST; slot++) {
+        uint64_t method = pointer_at(&tables, table + slot);
+        if (method && !elf_holds(&code, method))
+            break;
+        methods.slots[slot] = method;
+    }
+    return methods;
+}
+
+size_t elf_method_uses(const struct elf_methods *methods, uint64_t function, size_t *slot)
+{
+    size_t uses = 0;
+    for (size_t i = 0; i < ELF_METHODS_MOST; i++) {
+        if (methods->slots[i] == function) {
+            *slot = i;
+            uses++;
+        }
+    }
+    return uses;
 }
 
 static uint64_t size_of_function(const struct elf *elf, uint64_t start)
 {
-    struct lookup *lookups = allocate(SIZE_MOST, sizeof *lookups);
-    for (size_t i = 0; i < SIZE_MOST; i++)
+    struct lookup *lookups = allocate(FUNCTION_SIZE_MOST, sizeof *lookups);
+    for (size_t i = 0; i < FUNCTION_SIZE_MOST; i++)
         lookups[i].address = start + i;
-    elf_find_unwind_entries(elf, lookups, SIZE_MOST);
+    elf_find_unwind_entries(elf, lookups, FUNCTION_SIZE_MOST);
     uint64_t size = 0;
-    while (size < SIZE_MOST && lookups[size].found && lookups[size].entry == start)
+    while (size < FUNCTION_SIZE_MOST && lookups[size].found && lookups[size].entry == start)
         size++;
     free(lookups);
     return size;
@@ -71,18 +92,11 @@ static uint64_t size_of_function(const struct elf *elf, uint64_t start)
 bool elf_find_override(const struct elf *elf, const char *class, const char *sibling,
                        uint64_t siblings_function, Elf64_Sym *symbol)
 {
-    struct pointers pointers = {elf_section(elf, ".rela.dyn"), elf_section(elf, ".rodata")};
-    uint64_t table = table_of(&pointers, class), other = table_of(&pointers, sibling);
-    uint64_t slot = only_pointer(&pointers, siblings_function, NULL) - other;
-    if (!table || !other || !slot || slot > SIZE_MOST)
+    struct elf_methods others = elf_find_methods(elf, sibling);
+    size_t slot;
+    if (elf_method_uses(&others, siblings_function, &slot) != 1)
         return false;
-    Elf64_Rela each;
-    for (size_t at = 0; next_pointer(&pointers, &at, &each);) {
-        if (each.r_offset == table + slot && each.r_addend > 0) {
-            uint64_t start = (uint64_t)each.r_addend;
-            *symbol = (Elf64_Sym){.st_value = start, .st_size = size_of_function(elf, start)};
-            return symbol->st_size;
-        }
-    }
-    return false;
+    uint64_t start = elf_find_methods(elf, class).slots[slot];
+    *symbol = (Elf64_Sym){.st_value = start, .st_size = start ? size_of_function(elf, start) : 0};
+    return symbol->st_size;
 }

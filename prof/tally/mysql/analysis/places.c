@@ -20,8 +20,6 @@
 /* GCC moves a failing assertion far from its function. The moved code names its file this soon. */
 #define COLD_DISTANCE_LEAST (64 * KIB)
 #define COLD_PREFIX_MOST 40
-/* More than a handler class has. */
-#define METHODS_MOST 256
 /* How many instructions may come between the two that load an address on aarch64. */
 #define PAIR_DISTANCE 4
 
@@ -42,14 +40,9 @@ struct landmark {
 };
 
 struct survey {
-    struct elf_bytes code, constants, tables;
+    struct elf_bytes code, constants;
     ARRAY(struct landmark) landmarks;
 };
-
-static bool holds(const struct elf_bytes *bytes, uint64_t address)
-{
-    return address - bytes->address < bytes->size;
-}
 
 static uint32_t word_at(const struct elf_bytes *bytes, size_t offset)
 {
@@ -58,18 +51,10 @@ static uint32_t word_at(const struct elf_bytes *bytes, size_t offset)
     return word;
 }
 
-static uint64_t pointer_at(const struct elf_bytes *bytes, size_t offset)
-{
-    uint64_t pointer = 0;
-    if (offset + sizeof pointer <= bytes->size)
-        memcpy(&pointer, bytes->data + offset, sizeof pointer);
-    return pointer;
-}
-
 /* If the text at `address` is the path of a source file, returns it from its top folder on. */
 static const char *source_path(const struct survey *survey, uint64_t address)
 {
-    if (!holds(&survey->constants, address))
+    if (!elf_holds(&survey->constants, address))
         return NULL;
     size_t offset = address - survey->constants.address;
     size_t room = size_min(survey->constants.size - offset, PATH_MOST);
@@ -148,7 +133,7 @@ static void survey_x86(struct survey *survey)
         add_landmark(survey, code->address + at, source_path(survey, target));
     size_t direct = survey->landmarks.count;
     for (size_t at = 0; (target = next_relative(code, &at, ESCAPE, JUMP_MASK, JUMP_IF));) {
-        if (!holds(code, target) || target + COLD_DISTANCE_LEAST > code->address + at)
+        if (!elf_holds(code, target) || target + COLD_DISTANCE_LEAST > code->address + at)
             continue;
         size_t next = first_from(survey, direct, target);
         if (next < direct && survey->landmarks.items[next].address - target <= COLD_PREFIX_MOST)
@@ -176,54 +161,17 @@ static void survey_aarch64(struct survey *survey)
     }
 }
 
-/* The offset of the first pointer to `address` from offset `from` on, or the size of `tables`. */
-static size_t find_pointer(const struct elf_bytes *tables, size_t from, uint64_t address)
+static void survey_handlers(struct survey *survey, const struct elf *elf)
 {
-    while (from < tables->size && pointer_at(tables, from) != address)
-        from += sizeof address;
-    return size_min(from, tables->size);
-}
-
-struct methods {
-    uint64_t addresses[METHODS_MOST];
-    size_t count;
-};
-
-/* A class's name is the second field of its type information, to which the word before its methods
- * points. So does the type information of each subclass, but no code follows there. */
-static struct methods find_methods(const struct survey *survey, const char *name)
-{
-    const struct elf_bytes *tables = &survey->tables, *constants = &survey->constants;
-    struct methods methods = {0};
-    const unsigned char *text = memmem(constants->data, constants->size, name, strlen(name) + 1);
-    if (!text)
-        return methods;
-    size_t field = find_pointer(tables, 0, constants->address + (uint64_t)(text - constants->data));
-    uint64_t type = tables->address + field - sizeof type;
-    size_t at = field < tables->size ? find_pointer(tables, 0, type) : field;
-    for (; at < tables->size && !methods.count; at = find_pointer(tables, at + sizeof type, type)) {
-        for (size_t i = 1; i <= METHODS_MOST; i++) {
-            uint64_t method = pointer_at(tables, at + i * sizeof method);
-            if (method && !holds(&survey->code, method))
-                break;
-            if (method)
-                methods.addresses[methods.count++] = method;
-        }
-    }
-    return methods;
-}
-
-static void survey_handlers(struct survey *survey)
-{
-    struct methods inherited = find_methods(survey, BASE_CLASS);
-    for (size_t i = 0; inherited.count && i < COUNT_OF(handlers); i++) {
-        struct methods methods = find_methods(survey, handlers[i].name);
-        for (size_t own = 0; own < methods.count; own++) {
-            size_t at = 0;
-            while (at < inherited.count && inherited.addresses[at] != methods.addresses[own])
-                at++;
-            if (at == inherited.count)
-                add_landmark(survey, methods.addresses[own], handlers[i].path);
+    struct elf_methods inherited = elf_find_methods(elf, BASE_CLASS);
+    size_t slot;
+    if (elf_method_uses(&inherited, 0, &slot) == ELF_METHODS_MOST)
+        return;
+    for (size_t i = 0; i < COUNT_OF(handlers); i++) {
+        struct elf_methods methods = elf_find_methods(elf, handlers[i].name);
+        for (size_t own = 0; own < ELF_METHODS_MOST; own++) {
+            if (methods.slots[own] && !elf_method_uses(&inherited, methods.slots[own], &slot))
+                add_landmark(survey, methods.slots[own], handlers[i].path);
         }
     }
 }
@@ -253,14 +201,13 @@ static const char *place_of(struct profile *profile, const struct survey *survey
 void places_find(struct profile *profile, uint32_t module, const struct elf *elf)
 {
     struct survey survey = {.code = elf_section(elf, ".text"),
-                            .constants = elf_section(elf, ".rodata"),
-                            .tables = elf_section(elf, ".data.rel.ro")};
+                            .constants = elf_section(elf, ".rodata")};
     if (!survey.code.data || !survey.constants.data || !elf_exports(elf, SERVER_SYMBOL))
         return;
     Elf64_Ehdr header;
     memcpy(&header, elf->data, sizeof header);
     (header.e_machine == EM_AARCH64 ? survey_aarch64 : survey_x86)(&survey);
-    survey_handlers(&survey);
+    survey_handlers(&survey, elf);
     sort_items(survey.landmarks.items, survey.landmarks.count, sizeof(struct landmark),
                compare_landmarks);
     uint64_t bias = profile->modules.items[module].bias;
