@@ -123,9 +123,7 @@ const struct timeline_point *outlook_foot(const struct profile *profile, struct 
     for (double best = 0; point <= timeline_last(profile->timeline) && point->head.time_ms < top_ms;
          point++) {
         double rise = top.bytes - used_bytes(point);
-        /* Blocks that came while a point was being taken look resident in it. */
-        double late = point_figure(point, FIGURE_HEAP_SITES) - point_figure(point, FIGURE_LIVE);
-        double sure = fmax(rise - fmax(late, 0), least);
+        double sure = fmax(rise - point_late(point), least);
         double steepness = sure * sure / (double)(end_ms - point->head.time_ms);
         if (rise >= least && steepness > best) {
             best = steepness;

@@ -3,11 +3,14 @@
 
 #include "prof/tally/base/units.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* 64 PiB, or two million years. A larger number is damage, and 255 of these still add up in 64
  * bits. */
 #define NUMBER_LIMIT ((uint64_t)1 << 56)
+/* The sites' sum can exceed the live heap by chance, up to this many standard errors. */
+#define CHANCE_ERRORS 3
 
 static void timeline_release(void *thing)
 {
@@ -60,7 +63,8 @@ static bool read_changes(struct profile *profile, struct format_record *record, 
             continue;
         uint32_t site =
             profile_site(profile, stack, SITE_KEY_IS_MAPPING(key) ? SITE_MMAP : SITE_HEAP);
-        *ARRAY_PUSH(profile->timeline->changes) = (struct site_change){site, value};
+        *ARRAY_PUSH(profile->timeline->changes) =
+            (struct site_change){site, !SITE_KEY_IS_MAPPING(key), value};
     }
     return !record->malformed;
 }
@@ -174,13 +178,45 @@ struct site_value *timeline_values(const struct profile *profile)
     return allocate(profile->sites.count + 1, sizeof(struct site_value));
 }
 
+double point_late(const struct timeline_point *point)
+{
+    const uint64_t *figures = point->head.figures;
+    double sites = (double)figures[FIGURE_HEAP_SITES], late = sites - (double)figures[FIGURE_LIVE];
+    double error = sqrt(sites * (double)figures[FIGURE_SAMPLE_PERIOD]);
+    bool is_measured = figures[FIGURE_LIVE] && !(point->head.flags & POINT_PEAK);
+    return is_measured && late > CHANCE_ERRORS * error ? late : 0;
+}
+
+static double heap_gain(const struct site_change *change, const struct site_value *values)
+{
+    double gain = (double)change->value.bytes - (double)values[change->site].bytes;
+    return change->is_heap ? fmax(gain, 0) : 0;
+}
+
+/* The `late` bytes count as untouched, in the sites that grew. */
+static void apply_changes(const struct timeline *timeline, const struct timeline_point *point,
+                          double late, struct site_value *values)
+{
+    double gain = 0;
+    for (size_t i = 0; late > 0 && i < point->change_count; i++)
+        gain += heap_gain(&timeline->changes.items[point->first_change + i], values);
+    double share = gain > 0 ? fmin(late / gain, 1) : 0;
+    for (size_t i = 0; i < point->change_count; i++) {
+        const struct site_change *change = &timeline->changes.items[point->first_change + i];
+        uint64_t untouched = (uint64_t)nearest_integer(share * heap_gain(change, values));
+        values[change->site] = change->value;
+        values[change->site].untouched =
+            size_min(size_max(change->value.untouched, untouched), change->value.bytes);
+    }
+}
+
 void timeline_apply(const struct timeline *timeline, const struct timeline_point *point,
                     struct site_value *values)
 {
-    for (size_t i = 0; i < point->change_count; i++) {
-        const struct site_change *change = &timeline->changes.items[point->first_change + i];
-        values[change->site] = change->value;
-    }
+    /* What was late for the point before is so no longer. */
+    if (point != &timeline->peak && point > timeline->points.items && point_late(point - 1) > 0)
+        apply_changes(timeline, point - 1, 0, values);
+    apply_changes(timeline, point, point_late(point), values);
 }
 
 struct site_value *timeline_values_at(const struct profile *profile,

@@ -19,6 +19,7 @@
 
 struct site_change {
     uint32_t site;
+    bool is_heap;
     struct site_value value; /* what it holds from here on */
 };
 
@@ -62,6 +63,10 @@ void timeline_settle(struct profile *profile, const struct stream *stream);
 
 /* Fails, saying why, if the profile has no history. The functions below need one. */
 bool timeline_require(const struct profile *profile, struct failure *failure);
+
+/* A point's sites and sessions are listed a moment after its figures. Returns what a leaping heap
+ * gained in between, which they hold and its RSS does not. */
+double point_late(const struct timeline_point *point);
 
 /* A value for each of the profile's sites, all empty, for free(). */
 struct site_value *timeline_values(const struct profile *profile);

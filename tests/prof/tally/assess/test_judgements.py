@@ -169,6 +169,18 @@ class Sessions(Judgement):
         cause = self.judge(history.tick(30))["past_peak"]["cause"]
         self.assert_cause(cause, 2000, kind="crowd", sessions=100)
 
+    def test_blocks_that_came_while_a_point_was_taken_are_resident_only_at_the_next(self):
+        history = History(limit=2500).tick(120)
+        crowd(history, 100, "report", "sort", 20, shape=SORT)
+        history.late = 1500
+        history.tick().late = 0
+        taken_ms = history.time_ms
+        path = history.tick(30).save(self.folder, "snapshot")
+        for later_ms, mib in (0, 500), (1000, 2000):
+            answer = ask("explain", path, "--at", f"+{taken_ms + later_ms}ms")
+            sorts, = (group for group in answer["groups"] if "ort" in group["name"])
+            self.assertEqual((sorts["requested"], sorts["resident"]), (2000 * MIB, mib * MIB))
+
     def test_the_session_that_filled_a_shared_cache_is_not_the_cause(self):
         history = History(limit=1000)
         history.session(1, "loader", "transactions", 26)
