@@ -9,14 +9,6 @@
 /* So that a value of any type is the first bytes of `number`. */
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values are copied by their low bytes");
 
-/* The last four arguments of mallctl. */
-struct exchange {
-    void *old_value;
-    size_t *old_length;
-    const void *new_value;
-    size_t new_length;
-};
-
 static int call_read(struct ctl_call *call)
 {
     if (!(call->name->flags & CTL_SNAPSHOT))
@@ -79,27 +71,27 @@ static int write_value(struct ctl_call call, const void *value)
     return ctl_write(&call);
 }
 
-static int serve(struct ctl_call call, struct exchange exchange)
+static int serve(struct ctl_call call, void *old_value, size_t *old_length, const void *new_value,
+                 size_t new_length)
 {
     if (lock_is_interrupted())
         return EAGAIN;
     const struct ctl_name *row = call.name;
     bool takes_value = row->write && row->type != CTL_ACTION;
-    if ((!takes_value && (exchange.new_value || exchange.new_length)) ||
-        (!row->read && (exchange.old_value || exchange.old_length)))
+    if ((!takes_value && (new_value || new_length)) || (!row->read && (old_value || old_length)))
         return EPERM;
-    call.given = exchange.new_value != NULL;
-    if (call.given && exchange.new_length != ctl_type_size(row->type))
+    call.given = new_value != NULL;
+    if (call.given && new_length != ctl_type_size(row->type))
         return EINVAL;
 
     int error = 0;
-    if (exchange.old_value && exchange.old_length)
-        error = read_value(call, exchange.old_value, exchange.old_length);
+    if (old_value && old_length)
+        error = read_value(call, old_value, old_length);
     else if (row->read && row->flags & CTL_READ_ACTS)
         error = read_nowhere(call);
     bool fires = row->type == CTL_ACTION || row->flags & CTL_FIRES;
     if (!error && row->write && (call.given || fires))
-        error = write_value(call, exchange.new_value);
+        error = write_value(call, new_value);
     return error;
 }
 
@@ -109,7 +101,7 @@ EXPORT int mallctl(const char *name, void *old_value, size_t *old_length, void *
     struct ctl_call call;
     if (!ctl_find(name, &call))
         return ENOENT;
-    return serve(call, (struct exchange){old_value, old_length, new_value, new_length});
+    return serve(call, old_value, old_length, new_value, new_length);
 }
 
 EXPORT int mallctlnametomib(const char *name, size_t *mib, size_t *mib_length)
@@ -125,5 +117,5 @@ EXPORT int mallctlbymib(const size_t *mib, size_t mib_length, void *old_value, s
     struct ctl_call call;
     if (!mib || !ctl_find_mib(mib, mib_length, &call))
         return ENOENT;
-    return serve(call, (struct exchange){old_value, old_length, new_value, new_length});
+    return serve(call, old_value, old_length, new_value, new_length);
 }
