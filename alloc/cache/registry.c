@@ -127,8 +127,9 @@ static void find_ended(void)
     next_to_ask = cache;
 }
 
-static struct cache *create_cache(int thread_id)
+struct cache *registry_join(void)
 {
+    int thread_id = os_process_is_adopted() ? os_thread_id() : 0;
     if (registry_count() >= LOAD(reap_at) && !lock_depth && lock_try(&registry_walk_lock)) {
         registry_reap(REAP_UNSEEN);
         lock_release(&registry_walk_lock);
@@ -142,15 +143,7 @@ static struct cache *create_cache(int thread_id)
     lock_acquire(&front_lock);
     list_prepend(&caches, &cache->link);
     lock_release(&front_lock);
-    return cache;
-}
-
-struct cache *registry_join(void)
-{
-    int thread_id = os_process_is_adopted() ? os_thread_id() : 0;
-    struct cache *cache = create_cache(thread_id);
-    if (cache)
-        __atomic_add_fetch(&owned, 1, __ATOMIC_SEQ_CST);
+    __atomic_add_fetch(&owned, 1, __ATOMIC_SEQ_CST);
     return cache;
 }
 

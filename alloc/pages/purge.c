@@ -137,25 +137,18 @@ static size_t purge_step(struct page_heap *heap, struct region *region, size_t *
     return *page > first ? purge_run(heap, region, first, *page - first) : 0;
 }
 
-static size_t purge_region(struct page_heap *heap, struct region *region, struct due due,
-                           size_t enough)
-{
-    size_t purged = 0;
-    for (size_t page = 0; page != RUN_NONE && purged < enough && LOAD(heap->dirty);) {
-        lock_acquire(&heap->lock);
-        purged += purge_step(heap, region, &page, due);
-        lock_release(&heap->lock);
-    }
-    return purged;
-}
-
 /* The newest regions go first, because they are the last to be used again. */
 size_t purge_pages(struct page_heap *heap, struct due due, size_t enough)
 {
     size_t purged = 0;
     for (struct region *region = LOAD_ACQUIRE(heap->newest); region && purged < enough;
-         region = region->previous)
-        purged += purge_region(heap, region, due, enough - purged);
+         region = region->previous) {
+        for (size_t page = 0; page != RUN_NONE && purged < enough && LOAD(heap->dirty);) {
+            lock_acquire(&heap->lock);
+            purged += purge_step(heap, region, &page, due);
+            lock_release(&heap->lock);
+        }
+    }
     return purged;
 }
 
