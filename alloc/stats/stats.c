@@ -126,9 +126,8 @@ static void add_classes(struct heap_stats *stats, const struct cache *first)
             (struct class_stats){.size = class_size(class), .kind = kind_of(class)};
     for (const struct cache *cache = first; cache; cache = registry_next_active(cache))
         add_cache(stats, cache, totals);
-    for (unsigned index = 0; index < arena_count(); index++)
-        if (arena_at(index))
-            add_arena(stats, arena_at(index), totals);
+    FOR_EACH_ARENA (arena)
+        add_arena(stats, arena, totals);
     for (unsigned class = 1; class < CLASS_COUNT; class ++) {
         struct class_stats *row = &stats->classes[class];
         row->blocks = counts_of(totals[class], class);
