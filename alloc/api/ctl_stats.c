@@ -4,10 +4,7 @@
 #include "alloc/api/ctl_tree.h"
 #include "alloc/arena/arena.h"
 #include "alloc/base/os.h"
-#include "alloc/heap/heap.h"
 #include "tallymalloc.h"
-
-#include <string.h>
 
 static size_t count_arenas(void)
 {

@@ -1,6 +1,5 @@
 /* The malloc family, with glibc's behaviour in every corner. */
 #include "alloc/heap/background.h"
-#include "alloc/heap/fill.h"
 #include "alloc/heap/heap.h"
 #include "alloc/heap/resize.h"
 

@@ -3,7 +3,6 @@
 #include "alloc/heap/heap.h"
 #include "alloc/heap/resize.h"
 
-#include <string.h>
 #include <tallymalloc.h>
 
 #define ALIGNMENT_BITS 0x3f

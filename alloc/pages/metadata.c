@@ -70,8 +70,8 @@ void *metadata_pool_take(struct metadata_pool *pool)
     return item;
 }
 
-/* The empty chunk is kept last in the list, so that the others fill first. */
-void metadata_pool_trim(struct metadata_pool *pool)
+/* Releases the empty chunk, if there is one. It is kept last, so that the others fill first. */
+static void metadata_pool_trim(struct metadata_pool *pool)
 {
     struct chunk *chunk = LIST_ITEM(pool->chunks.last, struct chunk, link);
     if (!chunk || chunk->used)

@@ -46,8 +46,6 @@ struct metadata_pool {
 /* An item with unspecified contents, or NULL. */
 void *metadata_pool_take(struct metadata_pool *pool);
 void metadata_pool_put(struct metadata_pool *pool, void *item);
-/* Releases the empty chunk, if there is one. */
-void metadata_pool_trim(struct metadata_pool *pool);
 
 /* For the allocator's core. */
 
