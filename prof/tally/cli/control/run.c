@@ -112,20 +112,16 @@ static char *options_variable(const struct arguments *arguments, const char *fol
              folder);
         return NULL;
     }
-    struct buffer text = {0};
-    buffer_add_text(&text, "TALLY_CONF=" RUN_DEFAULTS);
+    const char *text = "TALLY_CONF=" RUN_DEFAULTS;
     const char *inherited = getenv("TALLY_CONF");
     if (inherited && *inherited)
-        buffer_format(&text, ",%s", inherited);
+        text = pool_format(arguments->pool, "%s,%s", text, inherited);
     struct strings given = flag_values(arguments, "options");
     for (size_t i = 0; i < given.count; i++)
-        buffer_format(&text, ",%s", given.items[i]);
-    if (strstr(text.data, "record_dir"))
+        text = pool_format(arguments->pool, "%s,%s", text, given.items[i]);
+    if (strstr(text, "record_dir"))
         report_note("this run records in %s, whatever record_dir says. Use --record-dir.", folder);
-    buffer_format(&text, ",record_dir:\"%s\"", folder);
-    char *variable = pool_copy(arguments->pool, text.data, text.size);
-    free(text.data);
-    return variable;
+    return pool_format(arguments->pool, "%s,record_dir:\"%s\"", text, folder);
 }
 
 static int run_program(const struct arguments *arguments)
