@@ -17,11 +17,9 @@ struct listed {
     bool settable;
 };
 
-struct listing {
-    ARRAY(struct listed) rows;
-};
+typedef ARRAY(struct listed) listed_names;
 
-static bool fetch_listing(const struct target *target, const char *prefix, struct listing *listing,
+static bool fetch_listing(const struct target *target, const char *prefix, listed_names *listing,
                           struct pool *pool, struct failure *failure)
 {
     struct query query = {.verb = VERB_LIST, .name = prefix};
@@ -31,7 +29,7 @@ static bool fetch_listing(const struct target *target, const char *prefix, struc
         struct format_record record = reply.records.items[i];
         if (record.type != FORMAT_VALUE)
             continue;
-        struct listed *row = ARRAY_PUSH(listing->rows);
+        struct listed *row = ARRAY_PUSH(*listing);
         row->name = stream_text(&record, pool);
         const char *value = stream_text(&record, pool);
         row->type = stream_text(&record, pool);
@@ -68,18 +66,18 @@ static void json_row(struct json *json, const struct listed *row)
     json_object_end(json);
 }
 
-static void print_json(const struct listing *listing)
+static void print_json(const listed_names *listing)
 {
     struct json json = {.out = stdout};
     json_object(&json, NULL);
     json_array(&json, "names");
-    for (size_t i = 0; i < listing->rows.count; i++)
-        json_row(&json, &listing->rows.items[i]);
+    for (size_t i = 0; i < listing->count; i++)
+        json_row(&json, &listing->items[i]);
     json_array_end(&json);
     json_object_end(&json);
 }
 
-static void print_table(const struct listing *listing)
+static void print_table(const listed_names *listing)
 {
     static const struct column columns[] = {{"name", false, false},
                                             {"value", true, false},
@@ -87,8 +85,8 @@ static void print_table(const struct listing *listing)
                                             {"meaning", false, true},
                                             {0}};
     struct table *table = table_create(columns);
-    for (size_t i = 0; i < listing->rows.count; i++) {
-        const struct listed *row = &listing->rows.items[i];
+    for (size_t i = 0; i < listing->count; i++) {
+        const struct listed *row = &listing->items[i];
         const char *value = row->value ? row->value : "-";
         size_t shown = size_min(strcspn(value, "\t\n"), text_fitting(value, SHOWN_VALUE_COLUMNS));
         table_row(table, STYLE_PLAIN);
@@ -133,14 +131,14 @@ static int run(const struct arguments *arguments)
     bool as_json = flag_given(arguments, "json");
     struct failure failure;
     struct target target;
-    struct listing listing = {0};
+    listed_names listing = {0};
     bool done = target_find(arguments->operands.items[0], &target, &failure) == LOOKUP_FOUND &&
                 fetch_listing(&target, name, &listing, arguments->pool, &failure);
-    if (done && listing.rows.count == 1 && strcmp(listing.rows.items[0].name, name) == 0)
-        done = print_one(&target, listing.rows.items[0], as_json, &failure);
+    if (done && listing.count == 1 && strcmp(listing.items[0].name, name) == 0)
+        done = print_one(&target, listing.items[0], as_json, &failure);
     else if (done)
         (as_json ? print_json : print_table)(&listing);
-    free(listing.rows.items);
+    free(listing.items);
     return done ? STATUS_OK : report_failure(&failure);
 }
 

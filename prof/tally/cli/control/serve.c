@@ -114,9 +114,7 @@ static bool check_target(struct serving *serving, struct failure *failure)
     if (lookup != LOOKUP_FOUND)
         return false;
     enum presence presence = target_presence(&target);
-    if (presence == PRESENCE_NO_LIBRARY)
-        return target_fail(&target, presence, failure);
-    return true;
+    return presence != PRESENCE_NO_LIBRARY || target_fail(&target, presence, failure);
 }
 
 static int watch_for_stop(void)

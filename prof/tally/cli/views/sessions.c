@@ -27,11 +27,6 @@ struct answer {
     const struct connection *connections; /* for each of `blame.rows`, or NULL */
 };
 
-static const char *plural(size_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static const char *statement_of(const struct session_row *row)
 {
     return row->statement ? row->statement : row->running_statement;
@@ -256,8 +251,9 @@ static void print_others(const struct answer *answer, const struct session_row *
     size_t count = blame->open_count - printed->sessions;
     double period = (double)answer->profile->sample_period;
     if (count)
-        print_line(STYLE_PLAIN, "%zu %sopen session%s hold%s %s; the median of all is %s%s.", count,
-                   printed->sessions ? "other " : "", plural(count), count == 1 ? "s" : "",
+        print_line(STYLE_PLAIN, "%zu %sopen %s %s; the median of all is %s%s.", count,
+                   printed->sessions ? "other " : "",
+                   count == 1 ? "session holds" : "sessions hold",
                    show_size(fmax(blame->open_bytes - printed->amount.bytes, 0)).text,
                    blame->median_bytes < period ? "under " : "",
                    show_size(fmax(blame->median_bytes, period)).text);
