@@ -2,15 +2,16 @@
  * reports what it changed. Results and errno are libc's. */
 #include "prof/lib/mappings/mapping_changes.h"
 
+#include "alloc/base/descriptors.h"
 #include "alloc/base/os.h"
 #include "prof/format/keyed.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/types.h>
 
 /* Newer than some headers. */
 #define REMAP_DONT_UNMAP 4
@@ -44,12 +45,8 @@ static long libc_result(long result)
 
 static NOINLINE size_t read_default_huge_page(void)
 {
-    char text[4 * KIB] = "";
-    long file = OS_CALL(SYS_openat, AT_FDCWD, "/proc/meminfo", O_RDONLY | O_CLOEXEC);
-    if (file >= 0) {
-        OS_CALL(SYS_read, file, text, sizeof text - 1);
-        OS_CALL(SYS_close, file);
-    }
+    char text[4 * KIB];
+    descriptors_read_file("/proc/meminfo", text, sizeof text);
     size_t kib = keyed_number(text, "Hugepagesize:");
     return kib ? kib * KIB : USUAL_HUGE_PAGE;
 }

@@ -49,18 +49,11 @@ bool zero_start_is_on(void)
 /* Native I/O requests need a ring, which shows among the mappings, as do those of io_uring. */
 static bool may_have_rings(void)
 {
-    long file = OS_CALL(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return true;
     char *maps = metadata_alloc(MAPS_SIZE);
-    size_t size = 0;
-    long got = -1;
-    while (maps && (got = OS_CALL(SYS_read, file, maps + size, MAPS_SIZE - 1 - size)) > 0)
-        size += (size_t)got;
+    long size = maps ? descriptors_read("/proc/thread-self/maps", maps, MAPS_SIZE - 1) : -ENOMEM;
     bool may =
-        got < 0 || size == MAPS_SIZE - 1 || strstr(maps, "[aio]") || strstr(maps, "anon_inode:");
+        size < 0 || size == MAPS_SIZE - 1 || strstr(maps, "[aio]") || strstr(maps, "anon_inode:");
     metadata_free(maps, MAPS_SIZE);
-    OS_CALL(SYS_close, file);
     return may;
 }
 
