@@ -325,10 +325,10 @@ static bool check_sums(struct shard *shard)
 
 bool samples_check(void)
 {
-    bool good = stacks_check();
+    bool good = true;
     for (struct shard *shard = shards; good && shard < shards + SHARD_COUNT; shard++) {
         lock_acquire(&shard->lock);
-        good = check_sums(shard);
+        good = shard_check(shard) && check_sums(shard);
         lock_release(&shard->lock);
     }
     return good;

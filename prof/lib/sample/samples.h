@@ -38,5 +38,5 @@ void samples_retire_later(struct sample *sample);
  * stay. Returns false if memory ran out. */
 bool samples_forget(void);
 
-/* stacks_check, and whether the samples add up to their stacks' figures. Slow: for tests. */
+/* Whether every shard is in order, and its samples add up to its stacks. Slow: for tests. */
 bool samples_check(void);

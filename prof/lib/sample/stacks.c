@@ -221,17 +221,6 @@ struct stacks_usage stacks_usage(void)
     return usage;
 }
 
-bool stacks_check(void)
-{
-    bool good = true;
-    for (struct shard *shard = shards; shard < shards + SHARD_COUNT; shard++) {
-        lock_acquire(&shard->lock);
-        good = good && shard_check(shard);
-        lock_release(&shard->lock);
-    }
-    return good;
-}
-
 void stacks_visit_locks(lock_visitor *visit)
 {
     for (unsigned i = 0; i < SHARD_COUNT; i++)

@@ -70,8 +70,5 @@ struct stacks_usage {
 
 struct stacks_usage stacks_usage(void);
 
-/* Whether every shard's lists, table and counts agree. Slow: for tests. */
-bool stacks_check(void);
-
 void stacks_visit_locks(lock_visitor *visit);
 void stacks_fork_child(void);
