@@ -29,10 +29,7 @@ static const char pattern[PATTERN_SIZE + 1] =
     "\xb3\x9d\xf5\x87\xb9\x93\xfb\x8d\xb5\x97\xf7\x83\xbb\x9b\xf9\x8b"
     "\xb1\x9f\xf6\x85\xb7\x91\xfa\x89\xbd\x95\xf8\x81\xbf\x99\xc1\x86";
 
-static struct {
-    bool checking;
-} settings SAMPLE_DATA;
-
+static bool checking SAMPLE_DATA;
 static uint64_t next_round_ms;
 
 INLINE size_t pattern_size(size_t from, size_t to)
@@ -57,7 +54,7 @@ SAMPLE_CODE bool checks_arm(void *tag, const struct observed_block *block)
     size_t size = sample_size(tag);
     if (UNLIKELY(block->is_guarded))
         faults_note_allocation(block->start, size, sample_trace(tag));
-    if (!LOAD(settings.checking))
+    if (!LOAD(checking))
         return false;
     if (!block->owns_slack)
         memcpy(block->start + size, pattern, pattern_size(size, block->usable));
@@ -88,7 +85,7 @@ SAMPLE_CODE void checks_inspect(void *tag, const struct observed_block *block, v
 
 void checks_overflowed(const char *block, size_t size, size_t offset, void *caller)
 {
-    if (!LOAD(settings.checking))
+    if (!LOAD(checking))
         return;
     struct caught_error finding = {ERROR_OVERFLOW, block + offset, block, .size = size};
     trace_take(&finding.traces[ROLE_FREED], caller);
@@ -116,7 +113,7 @@ SAMPLE_CODE bool checks_hold(void *tag, const struct observed_block *block, void
     size_t size = sample_size(tag);
     struct stack_trace allocated = sample_trace(tag);
     recent_note(block, size, allocated.id);
-    if (!LOAD(settings.checking) || !block->may_be_held || UNLIKELY(lock_depth || stack_is_short()))
+    if (!LOAD(checking) || !block->may_be_held || UNLIKELY(lock_depth || stack_is_short()))
         return false;
     if (UNLIKELY(!job_is_served(&checks_job)))
         run_round_if_due();
@@ -146,7 +143,7 @@ void checks_misused(const struct misused_block *misused)
 
 static bool is_checking(void)
 {
-    return options.prof && LOAD(settings.checking);
+    return options.prof && LOAD(checking);
 }
 
 static bool is_protecting(void)
@@ -172,7 +169,7 @@ struct job checks_job = {.thread = THREAD_JOBS, .step = step};
 
 void checks_start(void)
 {
-    settings.checking = options.check_samples;
+    checking = options.check_samples;
     guarded_set_on(options.protect_samples);
     checks_job.is_enabled = options.prof;
 }
@@ -196,7 +193,7 @@ void checks_fork_child(void)
 
 static int write_checking(struct ctl_call *call)
 {
-    STORE(settings.checking, call->flag);
+    STORE(checking, call->flag);
     if (!call->flag)
         quarantine_empty();
     return call->flag && !options.prof ? ENOENT : 0;

@@ -73,8 +73,6 @@ static struct run_state enter(struct session *session, int64_t change, int64_t b
     move_level(session, block);
     if (may_peak)
         session->run.peak = size_max(session->run.peak, size_max(before, run_bytes(session)));
-    meter()->sampled = 0;
-    meter()->foreign = 0;
     bool is_statement = session->witness.text || (session->flags & SESSION_RUNNING);
     struct run_state run = {
         .session = session->id,
@@ -96,15 +94,16 @@ static struct run_state take_reading(struct session *session, struct totals now,
 {
     int64_t change = now.bytes - meter()->totals.bytes - block;
     meter()->totals = now;
-    if (!session) {
-        meter()->sampled = 0;
-        meter()->foreign = 0;
-        return meter()->run = (struct run_state){0};
+    struct run_state run = {0};
+    if (session) {
+        session->correction.thread = thread_cache;
+        session->correction.thread_id = thread_cache->thread_id;
+        session->correction.thread_bytes = now.bytes;
+        run = enter(session, change, block, may_peak);
     }
-    session->correction.thread = thread_cache;
-    session->correction.thread_id = thread_cache->thread_id;
-    session->correction.thread_bytes = now.bytes;
-    return meter()->run = enter(session, change, block, may_peak);
+    meter()->sampled = 0;
+    meter()->foreign = 0;
+    return meter()->run = run;
 }
 
 /* The thread has gone over to another session, at some time since its latest reading. What it has

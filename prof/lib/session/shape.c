@@ -352,11 +352,11 @@ void shape_make(const char *text, size_t length, char shape[SHAPE_SIZE])
     bool whole = true;
     while (whole && scan.next < scan.end)
         whole = take_token(&scan);
-    if (!whole || length > SHAPE_TEXT_LIMIT)
+    bool is_cut = !whole || length > SHAPE_TEXT_LIMIT;
+    if (is_cut)
         drop_cut_item(&scan);
     shape[scan.size] = 0;
-    if ((!whole || length > SHAPE_TEXT_LIMIT) &&
-        !ends_with(&scan, scan.size, MORE, LENGTH_OF(MORE))) {
+    if (is_cut && !ends_with(&scan, scan.size, MORE, LENGTH_OF(MORE))) {
         if (scan.size)
             shape[scan.size++] = ' ';
         memcpy(shape + scan.size, MORE, sizeof MORE);

@@ -179,14 +179,9 @@ static bool write_mapping(const struct mapping *mapping, void *context)
     struct walk *walk = context;
     uint64_t stack = mention_stack(walk, stack_trace(mapping->stack));
     uint64_t thread = mention_thread(walk, mapping->thread_id, mapping->thread_name);
-    format_begin(walk->writer, FORMAT_MAPPING);
-    format_put(walk->writer, stack);
-    format_put(walk->writer, thread);
-    format_put(walk->writer, mapping->size);
-    format_put(walk->writer, age_ms(walk, mapping->born_ms));
-    format_put(walk->writer, mapping->flags);
-    format_put(walk->writer, mapping->start);
-    format_end(walk->writer);
+    uint64_t age = age_ms(walk, mapping->born_ms);
+    const uint64_t fields[] = {stack, thread, mapping->size, age, mapping->flags, mapping->start};
+    format_write_numbers(walk->writer, FORMAT_MAPPING, fields, COUNT_OF(fields));
     return !walk->writer->failed;
 }
 
