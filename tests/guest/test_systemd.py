@@ -30,7 +30,7 @@ class Systemd(Step):
         restart()
         self.assertIn(f"systemctl edit mariadb, add Environment={PRELOAD}", doctor("library"))
         self.assertRegex(sh("sudo -u mysql tally doctor mariadbd", check=False),
-                         r"(?s)CAP_IPC_LOCK.*sudo")
+                         r"(?s)run as root: tally doctor.*holds CAP_IPC_LOCK")
 
         # As in Oracle's and Percona's packages, where such a file is the usual place for jemalloc.
         settings = Path("/etc/default/mariadb-environment")
