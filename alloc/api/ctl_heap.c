@@ -1,10 +1,11 @@
-/* The control names that describe, set or act on the allocator. It keeps no state: all arenas share
- * one page heap, so a name of one arena acts on the whole. */
+/* The control names that describe, set or act on the allocator. It keeps no state: arenas share
+ * their page heaps, so a name of one arena acts on the whole. */
 #include "alloc/api/ctl_tree.h"
 #include "alloc/arena/arena.h"
 #include "alloc/base/log.h"
 #include "alloc/base/observer.h"
 #include "alloc/base/os.h"
+#include "alloc/cache/recall.h"
 #include "alloc/cache/thread.h"
 #include "alloc/heap/budget.h"
 #include "alloc/heap/decay.h"
@@ -206,7 +207,7 @@ static const struct ctl_name names[] = {
      .help = "Reading it purges as `arena.<i>.purge` does, and gives the bytes returned."},
     {"tally.decay.thread_running", CTL_BOOL, CTL_PUBLIC, ctl_get, .get_flag = decay_has_thread,
      .help = "Whether a thread returns unused memory now. If not, allocation slow paths do."},
-    {"tally.recall.available", CTL_BOOL, CTL_PUBLIC, ctl_get, .get_flag = heap_can_recall,
+    {"tally.recall.available", CTL_BOOL, CTL_PUBLIC, ctl_get, .get_flag = recall_possible,
      .help = "Whether sleeping threads' caches can be emptied, which needs `membarrier`."},
 };
 

@@ -29,6 +29,12 @@
 #define LOAD_ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define STORE_RELEASE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
 
+/* `a` less `b`, or 0 if `b` is more. */
+INLINE size_t size_less(size_t a, size_t b)
+{
+    return a > b ? a - b : 0;
+}
+
 INLINE size_t size_min(size_t a, size_t b)
 {
     return a < b ? a : b;

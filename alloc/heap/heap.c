@@ -1,6 +1,5 @@
 #include "alloc/heap/heap.h"
 
-#include "alloc/cache/recall.h"
 #include "alloc/cache/registry.h"
 #include "alloc/cache/thread.h"
 #include "alloc/heap/background.h"
@@ -13,11 +12,6 @@ size_t heap_purge(void)
     return decay_purge();
 }
 
-void heap_decay(void)
-{
-    decay_tick();
-}
-
 /* A tick applies a new setting before the call returns, and the thread then plans its next. */
 static void apply_settings(void)
 {
@@ -26,20 +20,10 @@ static void apply_settings(void)
     job_wake(&decay_job);
 }
 
-int64_t heap_decay_ms(void)
-{
-    return LOAD(budget.decay_ms);
-}
-
 void heap_set_decay_ms(int64_t ms)
 {
     STORE(budget.decay_ms, ms);
     apply_settings();
-}
-
-size_t heap_dirty_max(void)
-{
-    return LOAD(budget.dirty_max);
 }
 
 void heap_set_dirty_max(size_t bytes)
@@ -76,16 +60,6 @@ void heap_set_pressure(bool near_limit)
 void heap_alarm_after(size_t bytes, void (*ring)(void))
 {
     pages_set_alarm(bytes, ring);
-}
-
-bool heap_decay_thread_running(void)
-{
-    return decay_has_thread();
-}
-
-bool heap_can_recall(void)
-{
-    return recall_possible();
 }
 
 bool heap_thread_cache_enabled(void)

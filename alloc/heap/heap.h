@@ -7,13 +7,9 @@
 
 /* Returns all that can be returned, other threads' caches included. Gives the number of bytes. */
 size_t heap_purge(void);
-/* Returns what is due by now. */
-void heap_decay(void);
 
 /* The settings in force. They begin as the options say; `options` itself never changes. */
-int64_t heap_decay_ms(void);
 void heap_set_decay_ms(int64_t ms);
-size_t heap_dirty_max(void);
 void heap_set_dirty_max(size_t bytes);
 void heap_set_background_thread(bool wanted);
 
@@ -28,12 +24,6 @@ void heap_set_pressure(bool near_limit);
  * runs on the allocating thread, which may hold locks, so it should only wake another. 0 disarms.
  */
 void heap_alarm_after(size_t bytes, void (*ring)(void));
-
-/* Whether the decay thread is running now. If not, allocation slow paths do its work. */
-bool heap_decay_thread_running(void);
-/* Whether other threads' caches can be recalled. If membarrier is refused, caches are small and
- * only their owners trim them. */
-bool heap_can_recall(void);
 
 /* The calling thread's cache and arena. */
 bool heap_thread_cache_enabled(void);

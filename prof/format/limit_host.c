@@ -9,11 +9,6 @@
 #define PATH_SIZE 128
 #define EARLYOOM_DEFAULT_PERCENT 10
 
-static uint64_t less(uint64_t bytes, uint64_t part)
-{
-    return bytes - size_min(bytes, part);
-}
-
 /* Leaves the process's number in `pid`, as text. */
 static bool find_service(limit_reader *read_file, const char *service, char pid[PATH_SIZE])
 {
@@ -86,12 +81,13 @@ struct limit limit_of_machine(const struct limit_subject *subject)
     limit.swap = keyed_number(meminfo, "SwapFree:") * KIB;
     if (read_earlyoom(subject->read_file, text)) {
         /* It goes by MemAvailable alone, and kills once both memory and swap are low. */
-        room = less(room, earlyoom_keeps(text, "mM", keyed_number(meminfo, "MemTotal:") * KIB));
-        limit.swap =
-            less(limit.swap, earlyoom_keeps(text, "sS", keyed_number(meminfo, "SwapTotal:") * KIB));
+        room =
+            size_less(room, earlyoom_keeps(text, "mM", keyed_number(meminfo, "MemTotal:") * KIB));
+        limit.swap = size_less(
+            limit.swap, earlyoom_keeps(text, "sS", keyed_number(meminfo, "SwapTotal:") * KIB));
     } else if (subject->read_file("/proc/spl/kstat/zfs/arcstats", text, sizeof text)) {
         /* The cache shrinks to its minimum on demand, but MemAvailable leaves it out. */
-        room += less(zfs_figure(text, "\nsize "), zfs_figure(text, "\nc_min "));
+        room += size_less(zfs_figure(text, "\nsize "), zfs_figure(text, "\nc_min "));
     }
     limit.bytes = subject->own + room;
     return limit;

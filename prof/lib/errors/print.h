@@ -4,6 +4,6 @@
 
 #include "prof/lib/errors/finding.h"
 
-/* Needs 8 KiB of stack for the frames. Where that is lacking, or the caller holds a lock of the
+/* Needs 12 KiB of stack for the frames. Where that is lacking, or the caller holds a lock of the
  * library, they are written as bare addresses. */
 void finding_print(const struct caught_error *finding);

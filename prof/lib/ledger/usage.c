@@ -11,11 +11,6 @@
 #define STRETCHES_MOST 32
 #define MARK_WORDS 128
 
-static uint64_t less(uint64_t bytes, uint64_t part)
-{
-    return bytes - size_min(bytes, part);
-}
-
 /* At a new peak, what is known of the use at the last one is kept in `least`. */
 void usage_note_level(struct usage *usage, uint64_t bytes, uint64_t peak)
 {
@@ -26,10 +21,10 @@ void usage_note_level(struct usage *usage, uint64_t bytes, uint64_t peak)
         unsure_at_peak += at->was_at_peak ? at->size : 0;
         at->was_at_peak |= is_peak && at->start;
     }
-    usage->least = size_max(usage->least, less(bytes, unsure));
+    usage->least = size_max(usage->least, size_less(bytes, unsure));
     if (!is_peak)
         return;
-    usage->least = size_max(usage->least, less(usage->peak, unsure_at_peak));
+    usage->least = size_max(usage->least, size_less(usage->peak, unsure_at_peak));
     usage->untouched = 0;
     usage->peak = peak;
 }
@@ -111,7 +106,7 @@ uint64_t big_block_untouched(const struct big_block *block)
     uint64_t stretch = stretch_of(block->size);
     for (uint32_t rest = block->marks; rest; rest &= rest - 1) {
         if (has_mark(mark_at(block->start, stretch, (unsigned)__builtin_ctz(rest))))
-            used = less(used, stretch);
+            used = size_less(used, stretch);
     }
     return whole - used;
 }
@@ -121,5 +116,5 @@ uint64_t usage_used(const struct usage *usage)
     uint64_t untouched = usage->untouched;
     for (const struct big_block *at = usage->blocks; at < usage->blocks + BIG_BLOCKS; at++)
         untouched += at->was_at_peak ? big_block_untouched(at) : 0;
-    return size_max(less(usage->peak, untouched), usage->least);
+    return size_max(size_less(usage->peak, untouched), usage->least);
 }

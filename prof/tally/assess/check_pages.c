@@ -155,7 +155,6 @@ static void check_data(struct checkup *checkup)
     }
 }
 
-/* An older library does not know the names, and so reads as off. */
 void check_pages(struct checkup *checkup)
 {
     check_zeros(checkup);

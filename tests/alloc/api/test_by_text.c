@@ -1,5 +1,6 @@
 /* The control tree as the socket and the SQL functions see it, and the shape of the tree itself. */
 #include "alloc/api/ctl_tree.h"
+#include "alloc/heap/budget.h"
 #include "alloc/heap/heap.h"
 #include "tallymalloc.h"
 #include "tests/support/check.h"
@@ -59,11 +60,11 @@ static void test_tree_is_well_formed(void)
 static void test_values_as_people_type_them(void)
 {
     CHECK_THAT(set(CTL_CLIENT_SOCKET, "arenas.dirty_decay_ms", " 1.5 s"), ==, 0);
-    CHECK_THAT(heap_decay_ms(), ==, 1500);
+    CHECK_THAT(LOAD(budget.decay_ms), ==, 1500);
     CHECK_THAT(set(CTL_CLIENT_SOCKET, "arena.4096.dirty_decay_ms", "never"), ==, 0);
     CHECK(get(CTL_CLIENT_SQL, "arenas.dirty_decay_ms") == 0 && strcmp(value, "-1") == 0);
     CHECK_THAT(set(CTL_CLIENT_SOCKET, "tally.dirty_max", "64M"), ==, 0);
-    CHECK_THAT(heap_dirty_max(), ==, 64 * MIB);
+    CHECK_THAT(LOAD(budget.dirty_max), ==, 64 * MIB);
     CHECK_THAT(set(CTL_CLIENT_SOCKET, "background_thread", "OFF"), ==, 0);
     CHECK(get(CTL_CLIENT_SOCKET, "background_thread") == 0 && strcmp(value, "false") == 0);
     CHECK_THAT(set(CTL_CLIENT_SOCKET, "arena.0.purge", NULL), ==, 0);
@@ -85,7 +86,7 @@ static void test_errors_say_why(void)
     CHECK(get(CTL_CLIENT_SOCKET, "stats.residnet") == ENOENT &&
           strstr(reason, "nearest is stats.resident"));
     CHECK(get(CTL_CLIENT_SOCKET, "arena.0.purge") == EPERM);
-    CHECK(heap_dirty_max() == 64 * MIB && heap_decay_ms() == -1);
+    CHECK(LOAD(budget.dirty_max) == 64 * MIB && LOAD(budget.decay_ms) == -1);
 }
 
 static void test_clients_are_refused(void)

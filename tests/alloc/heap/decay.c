@@ -1,5 +1,7 @@
 /* Scenarios of decay; test_decay.py gives each its options. They advance the clock until a
  * condition holds. The default decay time is 5 s. */
+#include "alloc/heap/decay.h"
+#include "alloc/cache/recall.h"
 #include "alloc/heap/budget.h"
 #include "alloc/heap/heap.h"
 #include "alloc/stats/stats.h"
@@ -88,7 +90,7 @@ static size_t still_resident(void)
 static void idle(void)
 {
     use_and_free();
-    CHECK(heap_decay_thread_running());
+    CHECK(decay_has_thread());
     WAIT_UNTIL(stats.dirty == 0 && stats.cached == 0 && still_resident() < 256 * KIB, (void)0)
     CHECK_THAT(stats.purged_bytes, >=, 119 * MIB);
 }
@@ -101,7 +103,7 @@ static void take_slow_path(void)
 static void without_thread(void)
 {
     use_and_free();
-    CHECK(!heap_decay_thread_running());
+    CHECK(!decay_has_thread());
     WAIT_UNTIL(stats.dirty <= 5 * MIB && still_resident() < 6 * MIB, take_slow_path())
 }
 
@@ -176,7 +178,7 @@ static void purge(void)
 
 static void without_barrier(void)
 {
-    CHECK(!heap_can_recall());
+    CHECK(!recall_possible());
     start_sleepers(NULL);
     heap_purge();
     gather();
@@ -194,7 +196,7 @@ static void never(void)
     use_and_free();
     for (int tick = 0; tick < 5; tick++) {
         clock_advance(2000);
-        heap_decay();
+        decay_tick();
     }
     CHECK_THAT(still_resident(), >=, 120 * MIB);
     heap_set_decay_ms(100);
@@ -206,16 +208,16 @@ static void pressed(void)
     start_sleepers(NULL);
     use_and_free();
     heap_set_memory_limit(64 * GIB);
-    heap_decay();
+    decay_tick();
     CHECK_THAT(still_resident(), >=, 110 * MIB);
     heap_set_pressure(true);
     WAIT_UNTIL(stats.cached == 0 && still_resident() < 256 * KIB, (void)0)
     use_and_free();
     WAIT_UNTIL(still_resident() < 256 * KIB, (void)0)
     heap_set_pressure(false);
-    heap_decay();
+    decay_tick();
     use_and_free();
-    heap_decay();
+    decay_tick();
     CHECK_THAT(still_resident(), >=, 110 * MIB);
     budget_set_tight(true);
     WAIT_UNTIL(still_resident() < 256 * KIB, (void)0)
@@ -248,8 +250,8 @@ static void capped(void)
 {
     use_and_free();
     gather();
-    CHECK(stats.dirty > 0 && stats.dirty <= heap_dirty_max() + MIB);
-    CHECK_THAT(still_resident(), <=, heap_dirty_max() * 5 / 4 + MIB);
+    CHECK(stats.dirty > 0 && stats.dirty <= LOAD(budget.dirty_max) + MIB);
+    CHECK_THAT(still_resident(), <=, LOAD(budget.dirty_max) * 5 / 4 + MIB);
     heap_set_dirty_max(0);
     CHECK_THAT(still_resident(), <, MIB);
 }
@@ -259,7 +261,7 @@ static void steady(void)
 {
     for (int round = 0; round < 4; round++) {
         use_and_free();
-        heap_decay();
+        decay_tick();
     }
     gather();
     CHECK_THAT(stats.purged_bytes, ==, 0);
@@ -267,7 +269,7 @@ static void steady(void)
 
 static void quiet(void)
 {
-    CHECK(heap_decay_thread_running());
+    CHECK(decay_has_thread());
     clock_advance(2000);
     uint64_t ticks = LOAD(stats_decay_ticks);
     clock_advance(10000);
@@ -278,7 +280,7 @@ static void switched(void)
 {
     for (int round = 0; round < 200; round++) {
         heap_set_background_thread(false);
-        CHECK(!heap_decay_thread_running());
+        CHECK(!decay_has_thread());
         heap_set_background_thread(true);
     }
     idle();

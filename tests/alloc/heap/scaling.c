@@ -3,6 +3,8 @@
 #include "alloc/arena/huge.h"
 #include "alloc/arena/large.h"
 #include "alloc/cache/thread.h"
+#include "alloc/heap/budget.h"
+#include "alloc/heap/decay.h"
 #include "alloc/heap/heap.h"
 #include "alloc/pages/map.h"
 #include "alloc/stats/stats.h"
@@ -155,7 +157,7 @@ static void *stand_by_or_free(void *role)
         for (size_t i = 0; i < COUNT_OF(blocks); i++)
             if ((uintptr_t)blocks[i] / os_page_size % 2 == half)
                 free(blocks[i]);
-    while (!role && (stats_gather(&stats), stats.dirty > heap_dirty_max()))
+    while (!role && (stats_gather(&stats), stats.dirty > LOAD(budget.dirty_max)))
         usleep(10000);
     STORE(finished, true);
     CHECK_THAT(purges, ==, 0);
@@ -166,7 +168,7 @@ static void bystander(void)
 {
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         blocks[i] = memset(malloc(KIB), 1, KIB);
-    CHECK(heap_decay_thread_running());
+    CHECK(decay_has_thread());
     run_threads(2, stand_by_or_free);
     CHECK_THAT(stats.purged_bytes, >, 100 * MIB);
 }

@@ -1,6 +1,7 @@
 /* Scenes that take the library to its system calls, one of which injector.c fails. Each accepts
  * what the interface allows to go wrong. Then the faults end, and everything must work again. */
 #include "alloc/base/log.h"
+#include "alloc/cache/recall.h"
 #include "alloc/heap/heap.h"
 #include "prof/lib/mappings/mappings.h"
 #include "prof/lib/sample/samples.h"
@@ -53,7 +54,7 @@ static void recover(void)
     purge();
     CHECK_THAT(allocated(), <, LIBC_KEEPS);
     CHECK_THAT(statistic("tally.heap.dirty"), <, 2 * MIB);
-    CHECK(heap_can_recall() || fault_hit_registration());
+    CHECK(recall_possible() || fault_hit_registration());
     check_structures();
 }
 
