@@ -58,6 +58,12 @@ bool limit_is_guess(const struct limit *limit);
 #define LIMIT_TIGHT 0.8  /* no cause for a warning, but a shortage is not over above it */
 #define LIMIT_NEAR 0.875 /* "near the limit": a warning. Advice keeps a server below it */
 #define LIMIT_BRINK 0.95 /* a problem, however steady the use is */
+/* For `tally fit`, and for the guard. */
+#define LIMIT_ROOMY 0.75    /* a pool that fits is raised only this far */
+#define LIMIT_AIMED 0.83    /* a change of settings aims here */
+#define LIMIT_FRONT 0.975   /* the statement in front of a queue may take the use this far */
+#define LIMIT_LAST 0.98     /* a statement that grows is ended */
+#define LIMIT_FORECAST 0.99 /* below LIMIT_LAST, only a forecast past this ends a statement */
 /* A climb is urgent if it reaches the limit within this time. */
 #define LIMIT_SOON_SECONDS 60
 

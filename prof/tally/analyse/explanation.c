@@ -10,8 +10,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The share of RSS that may be unexplained before it is remarked on. */
-#define NOTABLE_SHARE 0.02
+/* The share of RSS by which the rows may miss it before a caveat says why. */
+#define MISS_SHARE 0.02
 /* No honest figure is larger, and sums of a dozen such cannot overflow. */
 #define FIGURE_MOST ((uint64_t)1 << 56)
 
@@ -263,7 +263,7 @@ static void take_changes(const struct profile *profile, struct explanation *expl
 
 static void remark_on_rest(struct profile *profile, const struct explanation *explanation)
 {
-    double notable = (double)explanation->rss * NOTABLE_SHARE;
+    double notable = (double)explanation->rss * MISS_SHARE;
     double rest = (double)explanation->categories[CATEGORY_UNEXPLAINED].resident;
     if ((double)explanation->unclaimed > notable)
         profile_caveat(profile,
@@ -282,7 +282,7 @@ void explanation_remark(struct profile *profile, const struct explanation *expla
     if (explanation->basis == BASIS_AUDIT)
         remark_on_rest(profile, explanation);
     else if (explanation->basis == BASIS_HISTORY &&
-             fabs(rest) > NOTABLE_SHARE * (double)explanation->rss)
+             fabs(rest) > MISS_SHARE * (double)explanation->rss)
         profile_caveat(
             profile, "The rows miss RSS. Either memory changed faster than its pages could be "
                      "counted, or some lies in mappings that the library did not see being made.");

@@ -5,8 +5,6 @@
 #include <string.h>
 
 #define FILES_MOST 0.20
-/* Below GUARD_LAST, only a forecast that passes this share of the limit ends a statement. */
-#define FORECAST_SHARE 0.99
 /* Sessions cause a rise if they gained a quarter of it; the allocator blurs the rest. */
 #define CAUSE_SHARE 0.25
 /* A statement that took this share of its memory in one request grows by leaps. */
@@ -162,8 +160,8 @@ struct decision guard_decide(const struct guard_rules *rules, const struct outlo
     for (size_t i = 0; i < count; i++)
         survey_one(rules, &candidates[i], &survey);
     bool is_due = outlook->limit.bytes &&
-                  (guard_room(outlook, GUARD_LAST) <= 0 ||
-                   guard_room(outlook, FORECAST_SHARE) <= forecast(outlook, candidates, count));
+                  (guard_room(outlook, LIMIT_LAST) <= 0 ||
+                   guard_room(outlook, LIMIT_FORECAST) <= forecast(outlook, candidates, count));
     const struct candidate *victim =
         limit_is_guess(&outlook->limit) ? NULL : choose(outlook, &survey, is_due);
     if (victim || survey.capped.candidate)

@@ -6,8 +6,6 @@
 #include "prof/tally/analyse/blame.h"
 #include "prof/tally/mysql/safety/kill_safety.h"
 
-/* A statement that grows is ended once the use passes this share of the limit. */
-#define GUARD_LAST 0.98
 /* An ordinary statement holds a few MiB, and one that holds less than this is never ended. */
 #define GUARD_LEAST (8.0 * MIB)
 /* The grant of a statement that is not to wait again. */

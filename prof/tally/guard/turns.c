@@ -7,8 +7,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The statement in front may take the use this far. That is below GUARD_LAST, where it is ended. */
-#define FRONT_SHARE 0.975
 /* A run may need this much more than its shape has needed before. */
 #define PEAK_MARGIN 1.125
 /* Or far more, once the data has grown. So those too leave this share of what they hold free. */
@@ -91,9 +89,9 @@ static double squeeze(const struct outlook *outlook, const struct claims *room, 
 {
     const struct session_work *work = &front->work;
     double asked = fmin(work->wanted, work->untouched);
-    double left = guard_room(outlook, FRONT_SHARE) - room->promised - asked;
+    double left = guard_room(outlook, LIMIT_FRONT) - room->promised - asked;
     bool is_late = still_ms >= TURNS_PATIENCE_MS;
-    bool is_leap = asked > (1 - FRONT_SHARE) * (double)outlook->limit.bytes && front->copied <= 0;
+    bool is_leap = asked > (1 - LIMIT_FRONT) * (double)outlook->limit.bytes && front->copied <= 0;
     if (left < 0 && !is_late && room->running > 0 && room->running >= -left)
         return 0;
     /* Once all go on together, each gets one step at a time, and leaves the rest to the others. */

@@ -8,10 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Shares of the limit. Up to LIMIT_NEAR nothing need change. A change aims at the first of these,
- * and a pool that fits is raised only if it can grow by some factor without passing the second. */
-#define AIMED 0.83
-#define ROOMY 0.75
+/* A pool that fits is raised only if it can grow by this factor. */
 #define RAISE_LEAST 1.25
 /* Until the last stages, a setting is left alone unless it can save this share of the limit. */
 #define WORTH_SHARE 0.02
@@ -264,7 +261,7 @@ static void take_stages(const struct planner *planner, struct values *values)
     double used = pool->fills ? pool->value : fmin(pool->value, fmax(pool->data, USUAL_CHUNK));
     for (size_t i = 0; i < COUNT_OF(stages); i++) {
         values->of[KNOB_POOL] = fmin(used, fmax(stages[i].pool_share * planner->limit, POOL_LEAST));
-        while (!fits(planner, *values, AIMED) && take_step(planner, &stages[i], values)) {
+        while (!fits(planner, *values, LIMIT_AIMED) && take_step(planner, &stages[i], values)) {
         }
     }
 }
@@ -274,7 +271,7 @@ static void give_back(const struct planner *planner, struct values *values)
 {
     for (enum knob knob = KNOB_LOG_BUFFER; knob < KNOB_COUNT; knob++) {
         double usual = fmin(planner->load->parts[knob].setting->value, planner->present.of[knob]);
-        if (values->of[knob] < usual && fits(planner, with(*values, knob, usual), AIMED))
+        if (values->of[knob] < usual && fits(planner, with(*values, knob, usual), LIMIT_AIMED))
             values->of[knob] = usual;
     }
 }
@@ -285,13 +282,13 @@ static bool choose(const struct planner *planner, struct values *values)
     const struct fit_load *load = planner->load;
     take_waste(planner, values);
     if (fits(planner, *values, LIMIT_NEAR)) {
-        double roomy = round_for_start(load, pool_room(planner, *values, ROOMY, EVERY_KNOB));
+        double roomy = round_for_start(load, pool_room(planner, *values, LIMIT_ROOMY, EVERY_KNOB));
         if (roomy < RAISE_LEAST * values->of[KNOB_POOL])
             return true;
     } else {
         take_stages(planner, values);
     }
-    double size = round_for_start(load, pool_room(planner, *values, AIMED, EVERY_KNOB));
+    double size = round_for_start(load, pool_room(planner, *values, LIMIT_AIMED, EVERY_KNOB));
     values->of[KNOB_POOL] = fmax(size, POOL_LEAST);
     give_back(planner, values);
     return fits(planner, *values, LIMIT_NEAR);
@@ -451,7 +448,8 @@ static const char *summarise(const struct planner *planner, const struct fit_pla
         return pool_format(planner->pool,
                            "This load cannot fit %s: with every setting at its least it needs a "
                            "limit of %s%s.",
-                           show_size(plan->limit).text, show_size(plan->full_peak / AIMED).text,
+                           show_size(plan->limit).text,
+                           show_size(plan->full_peak / LIMIT_AIMED).text,
                            load->largest_bytes > plan->full_peak / 8
                                ? pool_format(planner->pool, ", with %s for %s",
                                              show_size(load->largest_bytes).text, load->largest)
@@ -481,7 +479,7 @@ struct fit_plan fit_plan(const struct fit_load *load, double limit, struct pool 
     plan.expected_peak = forecast(&planner, &values, 0);
     plan.full_peak = forecast(&planner, &values, EVERY_KNOB);
     double unit = running_unit(load);
-    plan.pool_alone = floor(pool_room(&planner, planner.present, AIMED, 0) / unit) * unit;
+    plan.pool_alone = floor(pool_room(&planner, planner.present, LIMIT_AIMED, 0) / unit) * unit;
     if (plan.fits) {
         plan.pool = values.of[KNOB_POOL];
         for (enum knob knob = 0; knob < KNOB_COUNT; knob++) {
