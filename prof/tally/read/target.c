@@ -289,8 +289,9 @@ bool target_fail(const struct target *target, enum presence presence, struct fai
     case PRESENCE_NO_LIBRARY:
         return fail(failure,
                     "%s is not running on tallymalloc.\n"
-                    "Start it with the library in LD_PRELOAD or malloc-lib. See: tally doctor %d",
-                    target->label, target->pid);
+                    "Start it with the library in LD_PRELOAD or malloc-lib. See: tally doctor %d\n"
+                    "Until then, for MySQL or MariaDB: tally explain %d",
+                    target->label, target->pid, target->pid);
     case PRESENCE_UNKNOWN:
         return target_fail_forbidden(target, failure);
     default:

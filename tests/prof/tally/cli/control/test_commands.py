@@ -48,7 +48,7 @@ class Lookup(SubjectTest):
     def test_not_on_the_library(self):
         pid = self.start(preload=False).pid
         self.assert_all_fail(pid, f"{self.name} (pid {pid}) is not running on tallymalloc",
-                             f"tally doctor {pid}")
+                             f"tally doctor {pid}", f"tally explain {pid}")
 
     def test_too_small_until_it_has_grown(self):
         subject = self.start(threads=False)
