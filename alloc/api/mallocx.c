@@ -70,6 +70,7 @@ EXPORT size_t nallocx(size_t size, int flags)
 {
     heap_start();
     size_t usable = usable_size_for(size, alignment_of(flags));
-    sampling_promise_slack(usable);
+    if (usable)
+        sampling_promise_slack(usable);
     return usable;
 }

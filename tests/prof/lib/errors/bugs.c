@@ -398,6 +398,8 @@ static void obey(const char *word, unsigned number)
     } else if (strcmp(word, "sites") == 0) {
         for (unsigned site = 1; site <= number; site++)
             overflow_at(site);
+    } else if (strcmp(word, "refused") == 0) {
+        CHECK(nallocx(SIZE_MAX - number, 0) == 0);
     } else if (strcmp(word, "late") == 0) {
         write_late();
     } else if (strcmp(word, "churn") == 0) {

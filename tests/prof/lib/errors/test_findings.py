@@ -159,6 +159,10 @@ class Samples(Case):
                                  (0, "overflow", offset))
                 self.assertEqual(error["address"], result.stdout.strip())
 
+    def test_a_size_that_nallocx_refuses_promises_no_slack(self):
+        _, (error,) = self.bug("on_command", 10, DENSE, "refused 0\noverflow 1\n")
+        self.assertEqual((error["kind"], error["offset"]), ("overflow", 10))
+
     def test_writes_after_free_are_found_at_exit(self):
         for size in (32, 4096, 32768, 1000000):
             result, (error,) = self.bug("write_after_free", size)
