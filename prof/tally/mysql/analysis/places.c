@@ -96,43 +96,49 @@ static size_t first_from(const struct survey *survey, size_t count, uint64_t add
     return low;
 }
 
-/* Finds the next x86-64 instruction, from `*at` on, that is `opcode`, a byte that is `value` under
- * `mask`, and a distance from its own end. Returns the address that it means, or 0 at the end. */
-static uint64_t next_relative(const struct elf_bytes *code, size_t *at, int opcode, int mask,
-                              int value)
+/* An x86-64 instruction that ends with a distance from its own end. Its second byte and its last
+ * are known under a mask. */
+struct relative {
+    unsigned char opcode, second, second_mask, last, last_mask;
+};
+
+static const struct relative load_address = {0x8d, 0x05, 0xc7, 0, 0};
+static const struct relative jump_back_if = {0x0f, 0x80, 0xf0, 0x80, 0x80};
+
+typedef unsigned char lanes __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* Finds the next such instruction from `*at` on, trying 16 places at once. Returns the address that
+ * it means, or 0 near the end of the code. */
+static uint64_t next_relative(const struct elf_bytes *code, size_t *at, struct relative wanted)
 {
     enum {
         LENGTH = 6
     };
-    while (*at + LENGTH <= code->size) {
-        const unsigned char *found =
-            memchr(code->data + *at, opcode, code->size - LENGTH + 1 - *at);
-        if (!found)
-            break;
-        size_t start = (size_t)(found - code->data);
+    for (size_t from = *at; from + LENGTH + sizeof(lanes) <= code->size; from += sizeof(lanes)) {
+        const unsigned char *bytes = code->data + from;
+        typedef uint64_t halves __attribute__((vector_size(sizeof(lanes))));
+        halves found =
+            (halves)((*(const lanes *)bytes == wanted.opcode) &
+                     ((*(const lanes *)(bytes + 1) & wanted.second_mask) == wanted.second) &
+                     ((*(const lanes *)(bytes + LENGTH - 1) & wanted.last_mask) == wanted.last));
+        if (!(found[0] | found[1]))
+            continue;
+        int bit = found[0] ? __builtin_ctzll(found[0]) : 64 + __builtin_ctzll(found[1]);
+        size_t start = from + (size_t)bit / 8;
         *at = start + 1;
-        if ((found[1] & mask) == value)
-            return code->address + start + LENGTH + (uint64_t)(int32_t)word_at(code, start + 2);
+        return code->address + start + LENGTH + (uint64_t)(int32_t)word_at(code, start + 2);
     }
     return 0;
 }
 
 static void survey_x86(struct survey *survey)
 {
-    enum {
-        LEA = 0x8d,
-        MODE_MASK = 0xc7,
-        FROM_RIP = 0x05,
-        ESCAPE = 0x0f,
-        JUMP_MASK = 0xf0,
-        JUMP_IF = 0x80
-    };
     const struct elf_bytes *code = &survey->code;
     uint64_t target;
-    for (size_t at = 0; (target = next_relative(code, &at, LEA, MODE_MASK, FROM_RIP));)
+    for (size_t at = 0; (target = next_relative(code, &at, load_address));)
         add_landmark(survey, code->address + at, source_path(survey, target));
     size_t direct = survey->landmarks.count;
-    for (size_t at = 0; (target = next_relative(code, &at, ESCAPE, JUMP_MASK, JUMP_IF));) {
+    for (size_t at = 0; (target = next_relative(code, &at, jump_back_if));) {
         if (!elf_holds(code, target) || target + COLD_DISTANCE_LEAST > code->address + at)
             continue;
         size_t next = first_from(survey, direct, target);
