@@ -194,6 +194,8 @@ DRIVEN_CASE(outcome)
     take_queries();
     if (strcmp(zeros_state(), "no_thread") == 0 || zeros_figure("looks"))
         WAIT_UNTIL(zeros_figure("looks") >= 2);
+    /* A busy kernel may refuse a collapse or a split, which a later look then repeats. */
+    WAIT_UNTIL(strcmp(zeros_state(), "on") != 0 || own_bytes(block, size) < MIB);
     CHECK(strcmp(step, "huge") == 0 || !on_huge_pages());
     printf("%s %zu\n", zeros_state(), own_bytes(block, size) / MIB);
 }

@@ -113,6 +113,9 @@ class Explain(AmountsTest):
         self.launch([*prefix, paths.built("zeros_server"), "serve", *words], options=options)
         wait_until(lambda: tally("get", self.pid, "version", check=False).returncode == 0)
         wait_until(lambda: get(self.pid, "looks") >= 2, "the looks", interval=0.3)
+        # A busy kernel may refuse a collapse or a split, which a later look then repeats.
+        wait_until(lambda: get(self.pid, "saved_bytes") / MIB > dropped - 0.1, "the last pages",
+                   interval=0.3)
         for saved in dropped, dropped - dropped // 8:
             answer = explain(self.pid)
             self.assertLess(abs(answer["categories"]["unexplained"]), answer["rss"] / 100)
