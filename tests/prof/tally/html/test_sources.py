@@ -5,6 +5,7 @@ import shutil
 import unittest
 
 from prof.lib.history.subject import wait_for_points
+from prof.lib.history.subject import wait_for_points
 from prof.tally.holding import HOLDER, LARGE, MIB, on_jemalloc, on_library, symbolized
 from support import KNOWN_SQL, Server, paths, run, tally, wait_until
 from prof.tally.html.viewing import PageTest, size
@@ -161,6 +162,7 @@ class Sources(PageTest):
         with Server("mysql", options="history_interval_ms:100,lg_prof_sample:16") as server:
             session = server.session()
             version = server.value("SELECT VERSION()")
+            wait_for_points(server.pid, 2)  # or the climb could pass for a part of the start
             known.run(session)
             wait_until(lambda: sum(
                 site["bytes"] for site in json.loads(
