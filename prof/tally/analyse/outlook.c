@@ -44,7 +44,8 @@ struct high_point outlook_heap_peak(const struct timeline *timeline)
 {
     const struct timeline_point *peak = &timeline->peak;
     const struct timeline_point *beside = timeline_nearest(timeline, peak->head.time_ms);
-    double heap = point_figure(beside, FIGURE_HEAP_SITES) + point_figure(beside, FIGURE_DIRTY);
+    double heap = point_figure(beside, FIGURE_HEAP_SITES) - point_late(beside) +
+                  point_figure(beside, FIGURE_DIRTY);
     double guess = used_bytes(beside) + fmax(point_figure(peak, FIGURE_HEAP_SITES) - heap, 0);
     return (struct high_point){point_figure(peak, FIGURE_RSS) > 0 ? used_bytes(peak) : guess,
                                timeline->has_peak ? peak : NULL};

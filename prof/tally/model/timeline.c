@@ -11,6 +11,8 @@
 #define NUMBER_LIMIT ((uint64_t)1 << 56)
 /* The sites' sum can exceed the live heap by chance, up to this many standard errors. */
 #define CHANCE_ERRORS 3
+/* The peak borrows the figures of a point whose sites are within a twentieth of its own. */
+#define PEAK_LATE_MOST 0.1
 
 static void timeline_release(void *thing)
 {
@@ -93,6 +95,17 @@ static bool read_untouched(struct profile *profile, struct format_record *record
     return !record->malformed;
 }
 
+/* Figures that were read before the leap to the peak say nothing of it. */
+static void forget_early_figures(struct timeline_point *peak)
+{
+    uint64_t *figures = peak->head.figures;
+    if (point_late(peak) <= PEAK_LATE_MOST * (double)figures[FIGURE_HEAP_SITES])
+        return;
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (figure != FIGURE_HEAP_SITES && figure != FIGURE_MAPPING_SITES)
+            figures[figure] = 0;
+}
+
 static bool read_point(struct timeline *timeline, struct format_record *record)
 {
     struct timeline_point point = {.first_change = timeline->pending,
@@ -106,6 +119,7 @@ static bool read_point(struct timeline *timeline, struct format_record *record)
         return false;
 
     if (point.head.flags & POINT_PEAK) {
+        forget_early_figures(&point);
         timeline->peak = point;
         timeline->has_peak = true;
     } else if (timeline->points.count &&
@@ -183,8 +197,7 @@ double point_late(const struct timeline_point *point)
     const uint64_t *figures = point->head.figures;
     double sites = (double)figures[FIGURE_HEAP_SITES], late = sites - (double)figures[FIGURE_LIVE];
     double error = sqrt(sites * (double)figures[FIGURE_SAMPLE_PERIOD]);
-    bool is_measured = figures[FIGURE_LIVE] && !(point->head.flags & POINT_PEAK);
-    return is_measured && late > CHANCE_ERRORS * error ? late : 0;
+    return figures[FIGURE_LIVE] && late > CHANCE_ERRORS * error ? late : 0;
 }
 
 static double heap_gain(const struct site_change *change, const struct site_value *values)
@@ -214,9 +227,10 @@ void timeline_apply(const struct timeline *timeline, const struct timeline_point
                     struct site_value *values)
 {
     /* What was late for the point before is so no longer. */
-    if (point != &timeline->peak && point > timeline->points.items && point_late(point - 1) > 0)
+    bool is_peak = point == &timeline->peak;
+    if (!is_peak && point > timeline->points.items && point_late(point - 1) > 0)
         apply_changes(timeline, point - 1, 0, values);
-    apply_changes(timeline, point, point_late(point), values);
+    apply_changes(timeline, point, is_peak ? 0 : point_late(point), values);
 }
 
 struct site_value *timeline_values_at(const struct profile *profile,

@@ -181,6 +181,16 @@ class Sessions(Judgement):
             sorts, = (group for group in answer["groups"] if "ort" in group["name"])
             self.assertEqual((sorts["requested"], sorts["resident"]), (2000 * MIB, mib * MIB))
 
+    def test_a_peak_is_not_measured_by_figures_from_before_it(self):
+        history = History(limit=2500).tick(120)
+        crowd(history, 100, "report", "sort", 20, shape=SORT)
+        history.late = 2000
+        history.tick().mark_peak(history.time_ms)
+        history.late = 0
+        history.sessions.clear()
+        cause = self.judge(history.tick(30))["past_peak"]["cause"]
+        self.assert_cause(cause, 2000, kind="crowd", sessions=100)
+
     def test_the_session_that_filled_a_shared_cache_is_not_the_cause(self):
         history = History(limit=1000)
         history.session(1, "loader", "transactions", 26)
