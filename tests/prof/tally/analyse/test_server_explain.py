@@ -32,7 +32,6 @@ class AnyServer:
     def setUpClass(cls):
         # As in production, the server gives up root, and with it its view of its page tables.
         user = "nobody" if os.geteuid() == 0 and cls.kind == "mariadb" else None
-        # InnoDB writes out the full-text cache in the background once a tenth of it is full.
         cls.server = Server(cls.kind, options="lg_prof_sample:17", user=user,
                             flags=["--log-bin", "--server-id=1", "--innodb-ft-cache-size=80000000"])
         cls.addClassCleanup(cls.server.close)
@@ -171,11 +170,16 @@ class Mysql(AnyMysql, unittest.TestCase):
     def test_5_full_text_and_the_binary_log_have_their_groups(self):
         self.server.sql("SET GLOBAL binlog_cache_size = 16777216")
         session, = self.connect(1)
-        session.sql("CREATE TABLE articles (body TEXT, FULLTEXT (body));"
-                    "INSERT INTO articles SELECT c FROM sbtest1")
-        answer = explain(self.pid)
-        self.assertGreater(group(answer, "full-text")["requested"], 2 * MIB)
-        self.assertGreater(group(answer, "binary log caches")["requested"], 16 * MIB)
+        session.sql("CREATE TABLE articles (body TEXT, FULLTEXT (body))")
+
+        def add_words():
+            """InnoDB may write the cache out at any time once a tenth of it is full."""
+            session.sql("INSERT INTO articles SELECT CONCAT(c, '-', UUID_SHORT()) FROM sbtest1"
+                        " LIMIT 1500")
+            return group(explain(self.pid), "full-text")["requested"] > 2 * MIB
+
+        wait_until(add_words, "2 MiB in the full-text cache")
+        self.assertGreater(group(explain(self.pid), "binary log caches")["requested"], 16 * MIB)
 
 
 class Mysql84(AnyMysql, unittest.TestCase):

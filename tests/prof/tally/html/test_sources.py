@@ -5,7 +5,6 @@ import shutil
 import unittest
 
 from prof.lib.history.subject import wait_for_points
-from prof.lib.history.subject import wait_for_points
 from prof.tally.holding import HOLDER, LARGE, MIB, on_jemalloc, on_library, symbolized
 from support import KNOWN_SQL, Server, paths, run, tally, wait_until
 from prof.tally.html.viewing import PageTest, size
