@@ -45,12 +45,18 @@ class Scene:
     def count(self, name):
         return int(tally("get", self.server.pid, f"tally.guard.{name}").stdout)
 
+    def end(self, session):
+        """KILL only asks. Until the thread obeys, it still sleeps and its memory is in the RSS."""
+        self.server.sql(f"KILL {session.id}")
+        listed = f"SELECT 1 FROM information_schema.PROCESSLIST WHERE ID = {session.id}"
+        wait_until(lambda: not self.server.sql(listed), "the connection to end")
+
     @contextlib.contextmanager
     def no_room(self, *flags):
         """Under a guard, with so little room that any large statement waits for the sleeper."""
         with connect(self.server, "root") as sleeper, contextlib.ExitStack() as stack:
             sleeper.send(SLEEPER)
-            stack.callback(lambda: self.server.alive() and self.server.sql(f"KILL {sleeper.id}"))
+            stack.callback(lambda: self.server.alive() and self.end(sleeper))
             stack.callback(lambda: self.server.alive() and lift(self.server))
             wait_until(lambda: "User sleep" in str(self.server.sql("SHOW PROCESSLIST")))
             with guarding(self.server, "--exempt", "root", *flags) as guard:

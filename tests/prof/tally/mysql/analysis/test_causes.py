@@ -9,6 +9,7 @@ import unittest
 import zlib
 from pathlib import Path
 
+from prof.lib.history.subject import wait_for_points
 from prof.tally.mysql.analysis.replaying import MIB, explain
 from support import Server, paths, tally, wait_until
 
@@ -126,7 +127,7 @@ class Causes(unittest.TestCase):
         first = server.session()
         prepare(first, 6000)
         tally("set", server.pid, "tally.history.interval_ms", 50)
-        time.sleep(1)
+        wait_for_points(server.pid, 20)
         server.sql(f"KILL {first.value('SELECT CONNECTION_ID()')}")
         second = server.session()
         number = second.value("SELECT CONNECTION_ID()")
