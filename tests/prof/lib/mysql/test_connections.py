@@ -52,6 +52,11 @@ class Connections:
         """The stated error holds 19 times in 20. Twice that fails once in 10,000."""
         self.assertLess(abs(row["bytes"] - size), 2 * row["error_bytes"] + 2 * MIB, row)
 
+    def wait_for_end(self, *clients):
+        """A server sends its reply before it ends the statement."""
+        wait_until(lambda: not any(row_of(self.server.pid, client)["running"]
+                                   for client in clients), "the statements to end")
+
     def live_bytes(self):
         return int(tally("get", self.server.pid, "stats.allocated").stdout)
 
@@ -84,6 +89,7 @@ class Connections:
     def test_two_users_and_a_change_of_user(self):
         ann, bob = self.connect("ann"), self.connect("bob")
         sizes = ann.hoard(90), bob.hoard(40)
+        self.wait_for_end(ann, bob)
         rows = sessions(self.server.pid)["sessions"][:2]
         self.assertEqual([(row["id"], row["user"], row["running"]) for row in rows],
                          [(ann.id, "ann", False), (bob.id, "bob", False)])
@@ -101,6 +107,7 @@ class Connections:
             client.sql("SET @small = REPEAT('x', 100000)")
         hog = self.connect("hog")
         size = hog.hoard(100)
+        self.wait_for_end(hog)
         answer = sessions(self.server.pid, "--", *self.server.client_command())
         first = answer["sessions"][0]
         self.assertEqual([first[key] for key in ("id", "user", "group", "statement", "host")],
