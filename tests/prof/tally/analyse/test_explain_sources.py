@@ -3,6 +3,7 @@
 import re
 import unittest
 
+from prof.lib.history.subject import wait_for_points
 from prof.tally.analyse.amounts import MIB, AmountsTest, explain, group
 from support import paths, tally, wait_until
 
@@ -48,6 +49,7 @@ class Sources(AmountsTest):
     def test_at_and_since(self):
         self.start("history_interval_ms:50")
         self.do("fill", 8, 8 * MIB)
+        wait_for_points(self.pid, 2)  # an earlier one may have seen the last block half touched
         wait_until(lambda: explain(self.pid, "--at", "peak")["rss"] > 64 * MIB, "the peak")
         self.do("drop", 1, 2)
         self.do("map", 16 * MIB, 16 * MIB)

@@ -53,9 +53,17 @@ class AnyServer:
 
     def test_1_at_start_up(self):
         self.assert_explained(0.01)
-        answer = explain(self.pid)
+
+        def explain_while_steady():
+            """The RSS of a fresh server falls in steps, as its pages of zeros are dropped."""
+            before = memory_status(self.pid)["VmRSS"]
+            answer = explain(self.pid)
+            after = memory_status(self.pid)["VmRSS"]
+            return abs(after - before) < 4 * MIB and (answer, after)
+
+        answer, rss = wait_until(explain_while_steady, "RSS to hold still")
         self.assertEqual(answer["server"], self.name)
-        self.assertAlmostEqual(answer["rss"], memory_status(self.pid)["VmRSS"], delta=32 * MIB)
+        self.assertAlmostEqual(answer["rss"], rss, delta=32 * MIB)
         pool = group(answer, "InnoDB buffer pool", "mmap")
         self.assertAlmostEqual(pool["requested"], 128 * MIB, delta=4 * MIB)
         self.assertLess(pool["resident"], pool["requested"] / 2)

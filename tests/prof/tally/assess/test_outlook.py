@@ -3,9 +3,9 @@
 import json
 import re
 import threading
-import time
 import unittest
 
+from prof.lib.history.subject import wait_for_points
 from prof.tally.analyse.amounts import MIB, AmountsTest, doctor, explain, group
 from support import Server, memory_status, paths, run, tally, thread_names, wait_until
 
@@ -56,6 +56,7 @@ class Program(AmountsTest):
     def test_a_peak_that_has_passed(self):
         self.start("memory_limit:300M,dirty_decay_ms:0,history_interval_ms:100")
         self.do("map", 100 * MIB, 100 * MIB)
+        wait_for_points(self.pid, 2)  # the foot of the climb
         finding(self.pid, "past_peak", "^ok: ")
         self.do("fill", 140, MIB)
         finding(self.pid, "past_peak", r"^ok: .*peaked at 2[34]\d MiB")
@@ -112,7 +113,7 @@ class AnyServer:
         for session in sessions:
             session.sql(";".join(f"SET @v{n} = REPEAT('x', 1000000)" for n in range(30)))
         used = memory_status(server.pid)["RssAnon"]
-        time.sleep(0.3)
+        wait_for_points(server.pid, 3)  # the advice rests on what the history has seen
         for session in sessions:
             session.close()
         return used

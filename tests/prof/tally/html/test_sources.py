@@ -168,6 +168,7 @@ class Sources(PageTest):
                     tally("top", server.pid, "--at", "peak", "--json").stdout)["sites"]
                 if site["function"] == known.owner) > 0.8 * known.bytes)
             session.sql("DROP TABLE in_memory")
+            wait_for_points(server.pid, 2)  # a peak has passed once a point shows the fall
             self.show(server.pid)
         self.assertRegex(self.browser.text("#findings"),
                          "peaked.*Cause: [^:]*MEMORY tables")
