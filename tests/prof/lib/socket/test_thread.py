@@ -116,10 +116,14 @@ class Quiet(SubjectTest):
         self.assert_answers(subject.pid)
         task = socket_thread(subject.pid)
         wait_until(lambda: len(os.listdir(task / "fd")) == 5 and is_asleep(task))
-        before = wakes(task)
-        time.sleep(2.5)
-        # It may have been on its way to sleep.
-        self.assertLessEqual(wakes(task), before + 1)
+
+        def stays_asleep():
+            before = wakes(task)
+            time.sleep(2.5)
+            return wakes(task) == before
+
+        # Another test's `tally ps` may visit it meanwhile.
+        wait_until(stays_asleep, "2.5 s without a wake")
 
     def test_signal_that_stops_it_is_not_stolen(self):
         subject = self.start()

@@ -1,8 +1,8 @@
 """tally doctor names the file and the line for this very host. systemd is a shell of that name,
 among files that only it sees; tests/guest has the real one."""
 
+import json
 import os
-import re
 import shlex
 import shutil
 import unittest
@@ -125,9 +125,14 @@ class LastRun(AmountsTest):
         self.start(f"record_dir:{self.scratch}/it's kept,history_interval_ms:50")
         self.do("fill", 8, 8 * MIB)
         path = wait_until(lambda: tally("get", self.pid, "tally.history.recording").stdout.strip())
-        # An earlier point may have caught the blocks half filled.
-        wait_until(lambda: re.search(r"(?s)RSS [67]\d\.\d MiB.*fill_blocks",
-                                     tally("explain", path, check=False).stdout))
+
+        def is_recorded():
+            """An earlier point may have caught the blocks half filled."""
+            text = tally("explain", path, "--json", check=False).stdout
+            answer = "fill_blocks" in text and json.loads(text)
+            return answer and answer["rss"] - answer["categories"]["files"] >= 64 * MIB
+
+        wait_until(is_recorded)
         return doctor(self.pid)["last_run"]
 
     def test_a_kill_is_told_from_an_exit_and_from_a_neighbour_that_runs(self):
