@@ -80,6 +80,8 @@ class Run(SubjectTest):
     def test_killed_program_leaves_its_recording(self):
         folder = self.here / "a folder, kept"
         subject = self.launch("-o", "out", "--record-dir", folder.name, "--", self.program)
+        # The new user may not write to that folder, so the file must be open by then.
+        wait_until(lambda: any(folder.glob("*.tally")), "the recording")
         subject.do("user", OWNER)
         subject.do("hold", 1, 20 * MIB)
         wait_until(lambda: any("hold_blocks" in self.tally("top", path, check=False).stdout
