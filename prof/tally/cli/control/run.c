@@ -112,16 +112,20 @@ static char *options_variable(const struct arguments *arguments, const char *fol
              folder);
         return NULL;
     }
-    const char *text = "TALLY_CONF=" RUN_DEFAULTS;
+    struct buffer text = {0};
+    buffer_add_text(&text, "TALLY_CONF=" RUN_DEFAULTS);
     const char *inherited = getenv("TALLY_CONF");
     if (inherited && *inherited)
-        text = pool_format(arguments->pool, "%s,%s", text, inherited);
+        buffer_format(&text, ",%s", inherited);
     struct strings given = flag_values(arguments, "options");
     for (size_t i = 0; i < given.count; i++)
-        text = pool_format(arguments->pool, "%s,%s", text, given.items[i]);
-    if (strstr(text, "record_dir"))
+        buffer_format(&text, ",%s", given.items[i]);
+    if (strstr(text.data, "record_dir"))
         report_note("this run records in %s, whatever record_dir says. Use --record-dir.", folder);
-    return pool_format(arguments->pool, "%s,record_dir:\"%s\"", text, folder);
+    buffer_format(&text, ",record_dir:\"%s\"", folder);
+    char *variable = pool_copy(arguments->pool, text.data, text.size);
+    free(text.data);
+    return variable;
 }
 
 static int run_program(const struct arguments *arguments)
