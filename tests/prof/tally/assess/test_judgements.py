@@ -42,6 +42,18 @@ def crowd(history, count, user, part, each, first=100, **more):
         history.session(number, user, part, each, **more)
 
 
+def leap(late, is_peak=False):
+    """A crowd takes 2,000 MiB, of which `late` come while the last point is being taken."""
+    history = History(limit=2500).tick(120)
+    crowd(history, 100, "report", "sort", 20, shape=SORT)
+    history.late = late
+    history.tick()
+    if is_peak:
+        history.mark_peak(history.time_ms)
+    history.late = 0
+    return history
+
+
 def pool_that_cannot_fit():
     """In a minute the pool takes 289 MiB, and 50 connections take 130."""
     history = History(limit=1100, pool=768)
@@ -161,19 +173,13 @@ class Sessions(Judgement):
         self.assert_cause(cause, 2000, kind="crowd", sessions=100)
 
     def test_a_climb_does_not_start_at_a_point_that_was_taken_in_the_midst_of_it(self):
-        history = History(limit=2500).tick(120)
-        crowd(history, 100, "report", "sort", 20, shape=SORT)
-        history.late = 2000
-        history.tick().late = 0
+        history = leap(late=2000)
         history.tick().sessions.clear()
         cause = self.judge(history.tick(30))["past_peak"]["cause"]
         self.assert_cause(cause, 2000, kind="crowd", sessions=100)
 
     def test_blocks_that_came_while_a_point_was_taken_are_resident_only_at_the_next(self):
-        history = History(limit=2500).tick(120)
-        crowd(history, 100, "report", "sort", 20, shape=SORT)
-        history.late = 1500
-        history.tick().late = 0
+        history = leap(late=1500)
         taken_ms = history.time_ms
         path = history.tick(30).save(self.folder, "snapshot")
         for later_ms, mib in (0, 500), (1000, 2000):
@@ -182,11 +188,7 @@ class Sessions(Judgement):
             self.assertEqual((sorts["requested"], sorts["resident"]), (2000 * MIB, mib * MIB))
 
     def test_a_peak_is_not_measured_by_figures_from_before_it(self):
-        history = History(limit=2500).tick(120)
-        crowd(history, 100, "report", "sort", 20, shape=SORT)
-        history.late = 2000
-        history.tick().mark_peak(history.time_ms)
-        history.late = 0
+        history = leap(late=2000, is_peak=True)
         history.sessions.clear()
         cause = self.judge(history.tick(30))["past_peak"]["cause"]
         self.assert_cause(cause, 2000, kind="crowd", sessions=100)
