@@ -83,7 +83,7 @@ static const struct candidate *confirm(struct duty *duty, const struct candidate
 }
 
 static void tell_kill(struct duty *duty, const struct decision *decision, const char *sql,
-                      const struct failure *failure)
+                      bool is_answered, const struct failure *failure)
 {
     struct pool pool = {0};
     bool is_dry = duty->link->only_reads;
@@ -97,9 +97,10 @@ static void tell_kill(struct duty *duty, const struct decision *decision, const 
                                   show_size((double)duty->rules->session_cap).text);
     const char *statement = decision->victim->row.running_statement;
     guard_log(duty->log, &event, "%s %s%s. %s %s%s%s%s%s%s",
-              is_dry    ? "Would send"
-              : failure ? "Could not send"
-                        : "Sent",
+              is_dry        ? "Would send"
+              : !failure    ? "Sent"
+              : is_answered ? "The server refused"
+                            : "Got no answer to",
               sql, decision->victim->safety.class == KILL_RISKY ? " as the last resort" : "",
               describe_outlook(&pool, &duty->outlook), describe_candidate(&pool, decision->victim),
               decision->is_for_cap ? cap : "", statement ? ", in: " : ".",
@@ -132,7 +133,8 @@ void ending_begin(struct duty *duty, const struct decision *decision)
 
     if (now && (!victim || !is_sent || escalates))
         tell_kill(duty, &(struct decision){&chosen, .is_for_cap = decision->is_for_cap},
-                  guard_link_words(&order, &pool), is_sent || is_dry ? NULL : &failure);
+                  guard_link_words(&order, &pool), is_answered,
+                  is_sent || is_dry ? NULL : &failure);
     if (now && !victim && (is_answered || is_dry))
         *(victim = ARRAY_PUSH(duty->victims)) =
             (struct victim){.sent_ms = steady_ms(),

@@ -127,6 +127,17 @@ class Cases:
 class MySql(Cases, unittest.TestCase):
     kind = "mysql"
 
+    def test_a_refused_kill_is_logged_as_such(self):
+        """Only an account with SYSTEM_USER may end a statement of root's."""
+        self.server.sql("CREATE USER weak@localhost;"
+                        "GRANT CONNECTION_ADMIN ON *.* TO weak@localhost")
+        client = [*self.server.client_command(), "-uweak"]
+        with guarding(self.server, "--session-cap", "32M", client=client) as guard:
+            runaway = self.run_away(user="root")
+            self.assertRegex(guard.wait_for("failed", connection(runaway))["message"],
+                             "^The server refused KILL QUERY .* error 1095")
+            self.assertFalse(runaway.was_interrupted())
+
 
 class MariaDb(Cases, unittest.TestCase):
     kind = "mariadb"

@@ -170,7 +170,7 @@ class Harm(Scene):
             leave(self.server, ROOM)
             kills = self.server.sql("SHOW GLOBAL STATUS LIKE 'Com_kill'")
             session.send(f"SELECT {hog(120)}")
-            guard.wait_for("failed", naming(session))
+            guard.wait_for("failed", naming(session, "Got no answer to KILL"))
             lift(self.server)
             session.receive()
             # SLEEP gives 1 if it is interrupted.
