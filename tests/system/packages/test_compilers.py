@@ -1,4 +1,5 @@
-"""The newest gcc and clang build without a warning, and what they build works."""
+"""The newest gcc and clang build without a warning, and what they build works. They build the tests
+and the benchmarks too, as `tests/run` does with the system's compiler."""
 
 import sysconfig
 import unittest
@@ -9,12 +10,12 @@ from support import paths, run
 COMPILERS = paths.CACHE / "compilers/bin"
 MULTIARCH = sysconfig.get_config_var("MULTIARCH")
 # This machine's headers and libraries, as a compiler of its own would find them.
-NATIVE = (f"--sysroot=/ -B/usr/lib/{MULTIARCH} -idirafter /usr/include/{MULTIARCH} "
-          f"-Wl,-rpath-link,/usr/lib/{MULTIARCH}")
+NATIVE = f"--sysroot=/ -B/usr/lib/{MULTIARCH} -idirafter /usr/include/{MULTIARCH}"
+LINKING = f"-Wl,-rpath-link,/usr/lib/{MULTIARCH}"
 
 
 class AnyCompiler:
-    name = settings = None
+    name = command = None
 
     @classmethod
     def setUpClass(cls):
@@ -23,7 +24,10 @@ class AnyCompiler:
         cls.library = cls.build / paths.LIBRARY.name
         run(["cmake", "-S", paths.SOURCE, "-B", cls.build, "-GNinja", "-DTALLY_WERROR=ON",
              "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_C_FLAGS_RELEASE=-O2 -DNDEBUG",
-             "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG", *cls.settings], preload=None)
+             "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG", "-DTALLY_TESTS=ON",
+             f"-DCMAKE_C_COMPILER={COMPILERS / cls.command}", f"-DCMAKE_C_FLAGS={NATIVE}",
+             f"-DCMAKE_CXX_COMPILER={COMPILERS}/x86_64-conda-linux-gnu-g++",
+             f"-DCMAKE_CXX_FLAGS={NATIVE}", f"-DCMAKE_EXE_LINKER_FLAGS={LINKING}"], preload=None)
         run(["ninja", "-C", cls.build, "-j2", "-k0"], preload=None, timeout=BUILD_SECONDS)
 
     def test_contract(self):
@@ -40,17 +44,11 @@ class AnyCompiler:
 
 
 class Gcc(AnyCompiler, ReleaseTest):
-    """With the tests and the benchmarks, since `tests/run` builds those with the system's gcc."""
-
-    name = "gcc"
-    settings = [f"-DCMAKE_C_COMPILER={COMPILERS}/x86_64-conda-linux-gnu-gcc",
-                f"-DCMAKE_CXX_COMPILER={COMPILERS}/x86_64-conda-linux-gnu-g++",
-                f"-DCMAKE_C_FLAGS={NATIVE}", f"-DCMAKE_CXX_FLAGS={NATIVE}"]
+    name, command = "gcc", "x86_64-conda-linux-gnu-gcc"
 
 
 class Clang(AnyCompiler, ReleaseTest):
-    name = "clang"
-    settings = [f"-DCMAKE_C_COMPILER={COMPILERS}/clang", "-DTALLY_TESTS=OFF"]
+    name = command = "clang"
 
 
 if __name__ == "__main__":
