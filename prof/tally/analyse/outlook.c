@@ -67,11 +67,12 @@ struct high_point outlook_highest(const struct timeline *timeline)
     return highest;
 }
 
+/* A sum has no id. A user is no sign of a client: reports and exports leave those out. */
 static bool has_client(const struct profile *profile, const struct timeline_point *point)
 {
     struct session_list list = sessions_at(profile, point);
     for (size_t i = list.first; i < list.first + list.count; i++) {
-        if (profile->sessions->all.items[i].user &&
+        if (profile->sessions->all.items[i].id &&
             !(profile->sessions->all.items[i].flags & SESSION_SYSTEM))
             return true;
     }

@@ -32,6 +32,13 @@ class Judgement(unittest.TestCase):
         self.assertEqual(self.status, 3 if self.answer["level"] in LEVELS[2:] else 0)
         return {found["check"]: found for found in reversed(self.answer["checks"])}
 
+    def assert_same_levels_without_names(self):
+        """A report and an export leave out users and statements."""
+        copy = self.folder / "copy.tally"
+        tally("export", self.path, "--format", "recording", "-o", copy)
+        self.assertEqual(*([(each["check"], each["level"]) for each in answer["checks"]]
+                           for answer in (ask("doctor", copy), self.answer)))
+
     def assert_cause(self, cause, mib, **facts):
         self.assertEqual({key: cause[key] for key in facts}, facts)
         self.assertAlmostEqual(cause["bytes"] / MIB, mib, delta=0.03 * mib)
@@ -160,6 +167,14 @@ class Sessions(Judgement):
                           statement=SORT)
         self.assertIn("sort_buffer_size", found["past_peak"]["change"])
         self.assertEqual(self.answer["kills"], [])
+
+    def test_a_peak_in_the_first_minute_is_no_part_of_the_start(self):
+        history = History(limit=1000).tick(3)
+        for size in 300, 20:
+            history.session(7, "report", "sort", size, shape=SORT)
+            history.tick(3)
+        self.assert_cause(self.judge(history)["past_peak"]["cause"], 300, session=7)
+        self.assert_same_levels_without_names()
 
     def test_a_peak_whose_pages_are_touched_late_is_blamed_from_its_start(self):
         history = History(limit=2500).tick(120)
@@ -306,6 +321,7 @@ class Alarms(Judgement):
             found = self.judge(history)
             levels = [LEVELS.index(each["level"]) for each in self.answer["checks"]]
             self.assertEqual(levels, sorted(levels, reverse=True), seed)
+            self.assert_same_levels_without_names()
             if self.answer["use"] >= 0.875 * self.answer["limit"]:
                 self.assertIn("cause", found["limit"], seed)
                 self.assertEqual(self.status, 3, seed)
