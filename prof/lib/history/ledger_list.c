@@ -12,7 +12,8 @@
 struct listing {
     struct format_writer *writer;
     uint64_t stamp;
-    uint64_t end; /* of the budget, as the writer's total */
+    uint64_t start; /* the writer's total */
+    size_t budget;
     bool has_stacks, is_cut;
 };
 
@@ -67,7 +68,7 @@ static void write_period(struct format_writer *writer, uint64_t id, const struct
 static void write_account(const struct account *account, void *context)
 {
     struct listing *listing = context;
-    listing->is_cut |= listing->writer->total >= listing->end;
+    listing->is_cut |= listing->writer->total - listing->start >= listing->budget;
     if (listing->is_cut)
         return;
     if (account->described_stamp > listing->stamp)
@@ -121,9 +122,7 @@ bool ledger_list_write_after(struct format_writer *writer, struct ledger_place *
     if (place->is_cut || (place->has_begun && !is_news))
         return false;
     write_head(writer, &summary, place->has_begun ? 0 : LEDGER_BEGINS);
-    struct listing listing = {writer, place->stamp,
-                              place->has_begun ? UINT64_MAX : writer->total + budget,
-                              .is_cut = false};
+    struct listing listing = {writer, place->stamp, writer->total, budget, .is_cut = false};
     if (!ledger_walk_accounts(place->stamp, write_account, &listing))
         writer->failed = true;
     if (listing.is_cut)
@@ -136,5 +135,5 @@ bool ledger_list_write_after(struct format_writer *writer, struct ledger_place *
 
 void ledger_list_write(struct format_writer *writer)
 {
-    ledger_list_write_after(writer, &(struct ledger_place){0}, SIZE_MAX / 2);
+    ledger_list_write_after(writer, &(struct ledger_place){0}, SIZE_MAX);
 }

@@ -10,9 +10,8 @@ struct ledger_place {
     uint64_t stamp;
 };
 
-/* Writes what has changed since `place`, and moves it on. From the start, it gives up after about
- * `budget` bytes, and a stream that is so short of room gets no more. Returns whether stacks were
- * written. */
+/* Writes what has changed since `place`, and moves it on. It gives up after about `budget` bytes,
+ * and a stream that is so short of room gets no more. Returns whether stacks were written. */
 bool ledger_list_write_after(struct format_writer *writer, struct ledger_place *place,
                              size_t budget);
 void ledger_list_write(struct format_writer *writer);

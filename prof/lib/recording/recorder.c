@@ -93,12 +93,13 @@ static void write_checkpoint(struct format_writer *writer, void *budget)
     history_write_after(writer, &run.place, *(size_t *)budget);
 }
 
+/* News that does not fit leads to a checkpoint, so it needs no budget. */
 static void write_news(struct format_writer *writer, void *follows)
 {
     if (++run.appends % APPENDS_PER_STATES == 0)
         snapshot_write(writer, PARTS_ALWAYS);
     write_findings(writer);
-    *(bool *)follows = history_write_after(writer, &run.place, 0);
+    *(bool *)follows = history_write_after(writer, &run.place, SIZE_MAX);
 }
 
 static void write_end(struct format_writer *writer, void *parts)

@@ -9,6 +9,7 @@ import unittest
 import urllib.request
 from pathlib import Path
 
+from prof.lib.history.subject import wait_for_points
 from prof.lib.mysql.asking import recording_of
 from support import paths, wait_until
 from support.browser import Browser
@@ -34,16 +35,19 @@ class Views(unittest.TestCase):
         self.addCleanup(self.stack.close)
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
 
-    def start(self, options=""):
+    def launch(self, options=""):
         self.program = self.stack.enter_context(running(
             [paths.built("runner")], preload=None,
             options=f"start_threads:true,history_interval_ms:100,record_dir:{self.folder}"
                     + options))
         self.pid = self.program.pid
+        wait_until(lambda: tally("get", self.pid, "version", check=False).returncode == 0)
+
+    def start(self, options=""):
+        self.launch(options)
         self.order("2 4 16 annabel SELECT a FROM orders WHERE day > 'secret'",
                    "2 1 24 api SELECT a FROM orders WHERE day > 4711",
                    f"1 1 64 \x1b[2Jetl {GIANT}", "20 1 3 api SELECT small")
-        wait_until(lambda: tally("get", self.pid, "version", check=False).returncode == 0)
 
     def order(self, *lines):
         for line in lines:
@@ -104,6 +108,13 @@ class Views(unittest.TestCase):
         live = brief(statements(self.pid))
         self.program.kill()
         self.assertEqual(brief(statements(recording)), live)
+
+    def test_a_recording_that_is_older_than_the_first_session(self):
+        self.launch(",history_interval_ms:1000")
+        recording = recording_of(self)
+        wait_for_points(self.pid, 1)
+        self.order("1 1 5 api SELECT a")  # It is over before the next point.
+        wait_until(lambda: [row["runs"] for row in statements(recording)] == [1])
 
     def test_files_to_be_sent_name_nobody(self):
         self.start()
