@@ -49,7 +49,9 @@ class Sources(AmountsTest):
     def test_at_and_since(self):
         self.start("history_interval_ms:50")
         self.do("fill", 8, 8 * MIB)
-        wait_for_points(self.pid, 2)  # an earlier one may have seen the last block half touched
+        # A point may have seen the last block half touched. A rise of RSS has it counted again.
+        self.do("bss", 8 * MIB, 1)
+        wait_for_points(self.pid, 2)
         wait_until(lambda: explain(self.pid, "--at", "peak")["rss"] > 64 * MIB, "the peak")
         self.do("drop", 1, 2)
         self.do("map", 16 * MIB, 16 * MIB)
