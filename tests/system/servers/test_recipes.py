@@ -164,9 +164,16 @@ class MariaDb(Recipes, unittest.TestCase):
         self.assertLess(memory_status(self.server.pid)["RssAnon"], before[1] + 48 * MIB)
         self.assertEqual(self.get("tally.prof.dropped_samples"), 0)
 
+        def dump_at_rest():
+            """The server goes on freeing for a while after the load."""
+            first, dump = self.get("stats.allocated"), self.dump()
+            last = self.get("stats.allocated")
+            return abs(first - last) < last / 500 and (dump, last)
+
         # Every block is in the profile, so it differs from the allocator's count only by rounding.
-        total = sum(jeprof(self.server.binary, self.dump()).values())
-        self.assertAlmostEqual(total / self.get("stats.allocated"), 0.95, delta=0.05)
+        dump, allocated = wait_until(dump_at_rest, "a steady heap")
+        total = sum(jeprof(self.server.binary, dump).values())
+        self.assertAlmostEqual(total / allocated, 0.95, delta=0.05)
 
     def test_the_end(self):
         self.assertIn("<svg", pprof_output(self.server.binary, self.stop(), "-svg"))
